@@ -120,7 +120,9 @@ pub fn fold(mut diagnoses: Vec<Diagnosis>) -> Vec<Diagnosis> {
         let Some(root) = diagnoses.iter().position(|root| explains(root, &diagnoses[index])) else { continue };
         let echo = &diagnoses[index];
         let seen = echo.evidence.first().cloned().unwrap_or_else(|| title(echo.cause, &echo.setting));
-        diagnoses[root].evidence.push(format!("it also explains: {seen}"));
+        if !diagnoses[root].evidence.contains(&seen) {
+            diagnoses[root].evidence.push(format!("it also explains: {seen}"));
+        }
         diagnoses.remove(index);
     }
     diagnoses

@@ -18,6 +18,7 @@ fn header_not_found(found: Diagnosis) -> Option<Diagnosis> {
         Some(library) => library.package.clone()?,
         None => is_of_samples.then(|| "NVIDIA's cuda-samples, in its Common folder".to_owned())?,
     };
+    let package = if header.starts_with("crt/") { "cuda-crt or cuda-nvcc".into() } else { package };
     let folder = is_of_samples.then_some("cuda-samples/Common");
     Some(found.fact(Fact::Header, header).fact(Fact::Package, package).maybe(Fact::Folder, folder))
 }
@@ -26,6 +27,7 @@ fn library_not_found(found: Diagnosis) -> Option<Diagnosis> {
     let word = found.get(Fact::Library)?.to_owned();
     let name = linker::flag_name(&word).or(linker::library_name(word.as_ref())).unwrap_or(&word);
     let is_from_cmake = found.evidence.iter().any(|line| line.contains("_LIBRARY"));
+    let name = name.strip_prefix("CUDA::").filter(|name| *name == "nvToolsExt").unwrap_or(name);
     let removal = catalogue::removal(&format!("lib{name}")).map(|removal| format!("lib{name} was {removal}"));
     let advice = match name {
         _ if found.get(Fact::Instead).is_some() => return Some(found),

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::base::{Path, PathBuf, Version};
+use crate::base::{Path, PathBuf, Target, Version};
 use crate::binary::{self, Binary, Cpu, DeviceCode, Dynamic, Image, Kind, Visibility};
 use crate::host::Host;
 use crate::inventory::tables::cuda;
@@ -75,7 +75,13 @@ impl Unit {
 
     /// Whether it is the output of a device link.
     pub fn is_device_link(&self) -> bool {
-        self.defines.iter().any(|name| name.starts_with(REGISTRATION))
+        let defines = |prefix: &str| self.defines.iter().any(|name| name.starts_with(prefix));
+        // `ld -r` can merge one with the code that it registers.
+        defines(REGISTRATION) && !defines("__fatbinwrap_")
+    }
+
+    pub fn links_for(&self, target: Target) -> bool {
+        self.device.images.iter().any(|image| image.code.links_for(target.capability))
     }
 
     pub fn kernels(&self) -> impl Iterator<Item = &str> {

@@ -3,6 +3,7 @@
 
 mod contents;
 mod expand;
+mod kernels;
 mod model;
 mod modelling;
 mod nearby;
@@ -20,12 +21,13 @@ use serde::{Deserialize, Serialize};
 
 pub use picture::LinkInput;
 
-use crate::cause::{Attempt, Cause, Diagnosis, Fact, Verdict};
+use crate::cause::{Attempt, Cause, Diagnosis, Fact, Tag, Verdict};
 use crate::host::Job;
 use crate::inventory::Machine;
 use crate::messages::{self, Text};
 use crate::trial::{Command, Workshop};
 use contents::Reader;
+use kernels::Promise;
 use model::Model;
 use nearby::Nearby;
 use plan::{Done, Plan};
@@ -86,12 +88,13 @@ pub fn investigate(
     let mut faults = Vec::from_iter(rules::refused_response_file(&mut plan.command));
     let mut seen = HashSet::from([plan.clone()]);
     let (mut inputs, mut proof, mut what) = (None, None, "the command as it is".to_owned());
-    let mut last_words = Vec::new();
+    let (mut last_words, mut promise) = (Vec::new(), None);
     while workshop.begin_trial(&what) {
         let trial = plan.run(workshop, &mut done)?;
         let model = context.model(workshop, &plan.command, &trial.job);
         let text = Text::new(&workshop.in_users_words(&trial.outcome.output));
         inputs.get_or_insert_with(|| picture::draw(&model, workshop, &messages::undefined(&text)));
+        let promise = promise.get_or_insert_with(|| Promise::of(&model, command));
         let mut round = Round::new(&context, &model, &plan);
         round.judge(&trial, &text, &seen.iter().map(|plan| plan.command.clone()).collect());
         let (mut next, found) = (round.plan, round.faults);
@@ -106,9 +109,14 @@ pub fn investigate(
         faults.retain(|old| old.change.is_some() || !(works || old.diagnosis.cause == Cause::LinkUnexplained));
         faults.extend(found);
         if works {
-            proof = Some(rules::proof(&machine.host, &model, &trial.output));
+            let is_checkable = plan != Plan::of(command) && !command.only_device_links();
+            match is_checkable.then(|| promise.lost_in(&machine.host, &trial.output)).flatten() {
+                Some(lost) => (plan, faults) = (Plan::of(command), withdrawn(faults, &lost)),
+                None => proof = Some(rules::proof(&machine.host, &model, &trial.output)),
+            }
             break;
         }
+        next.command.keep_objects_from_language(command);
         if next.device_link.is_some() {
             let (job, _) = workshop.prepare(&next.command)?;
             let model = context.model(workshop, &next.command, &job);
@@ -122,6 +130,20 @@ pub fn investigate(
         plan = next;
     }
     Ok(Investigation { inputs: inputs.unwrap_or_default(), ..conclude(command, &plan, faults, proof, last_words) })
+}
+
+/// The faults without their changes, which together link but lose kernels.
+fn withdrawn(mut faults: Vec<Fault>, lost: &str) -> Vec<Fault> {
+    let tried = faults.iter().filter_map(|fault| fault.change.as_ref()).unique().join("; ");
+    for fault in faults.iter_mut().filter(|fault| fault.change.is_some()) {
+        fault.change = None;
+        fault.diagnosis.setting.facts.retain(|fact, _| !matches!(fact, Fact::Instead | Fact::Toolkit | Fact::Bin));
+        fault.diagnosis.setting.tags.retain(|tag| !matches!(tag, Tag::Placed | Tag::Installed));
+    }
+    if let Some(first) = faults.first_mut() {
+        first.diagnosis.evidence.push(format!("a trial ({tried}) links, but loses {lost}, so it is no repair"));
+    }
+    faults
 }
 
 fn conclude(

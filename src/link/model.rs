@@ -198,6 +198,15 @@ impl Model {
         own.map(|(_, number)| &part.input.units()[*number]).any(|unit| std::ptr::eq(unit, part.unit))
     }
 
+    /// Whether all that the device code for `target` calls is there for that target too.
+    pub fn is_complete_for(&self, target: Target) -> bool {
+        let (able, unable): (Vec<Part>, Vec<Part>) = self.parts().partition(|part| part.unit.links_for(target));
+        let is_in = |units: &[Part], name: &str| units.iter().any(|part| part.unit.defines_on_device(name));
+        let mut needs =
+            self.users_code().filter(|part| part.unit.links_for(target)).flat_map(|part| part.unit.device_needs());
+        needs.all(|name| is_in(&able, name) || !is_in(&unable, name))
+    }
+
     pub fn needers<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Part<'a>> {
         self.loaded().filter(move |part| part.unit.needs.iter().any(|need| need == name))
     }

@@ -29,6 +29,14 @@ pub struct Candidate {
     pub contents: Rc<Contents>,
 }
 
+/// Whether its path marks a file as a test's double or a backup.
+pub fn looks_like_stand_in(file: &Path) -> bool {
+    let words =
+        crate::base::regex!(r"(?i)(?:^|[^a-z]|lib)(?:g?tests?|g?mocks?|fakes?|dummy|bak|backup|old|orig)(?:$|[^a-z])");
+    // Of a full path only the end is the project's own choice.
+    file.iter().rev().take(if file.is_absolute() { 2 } else { usize::MAX }).any(|part| words.is_match(part))
+}
+
 impl Nearby {
     /// Below the command's folder, and below the folders of its inputs and of its own `-L`.
     pub fn of(machine: &Machine, command: &Command) -> Self {
@@ -97,7 +105,8 @@ impl Nearby {
             regex::escape(&name)
         ))
         .ok()?;
-        self.files.iter().filter(|path| Argument::new(path).source().is_some()).find_map(|path| {
+        let sources = self.files.iter().filter(|path| Argument::new(path).source().is_some());
+        sources.sorted_by_key(|path| (looks_like_stand_in(path), path.extension() != Some("cu"))).find_map(|path| {
             let text = host.read_start(self.folder.join(path), 1 << 20).filter(|text| text.contains(&name))?;
             Some((path, text[..definition.find(&text)?.start()].matches('\n').count() + 1))
         })

@@ -93,7 +93,7 @@ impl Plan {
     pub fn run(&self, workshop: &mut Workshop, done: &mut Done) -> io::Result<Trial> {
         let failure = self.run_steps(workshop, done)?;
         let (job, output) = workshop.prepare(&self.command)?;
-        let (failed_early, outcome) = (failure.is_some(), failure.unwrap_or_else(|| job.run()));
+        let (failed_early, outcome) = (failure.is_some(), failure.map_or_else(|| Workshop::try_job(&job), Ok)?);
         let job = if outcome.timed_out() { job } else { Workshop::keep_objects(&self.command, job) };
         Ok(Trial { failed_early, outcome, job, output })
     }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::base::{Path, PathBuf};
 use crate::binary::{self, Binary, names};
-use crate::cause::{Cause, Diagnosis, Fact, Tag};
+use crate::cause::{Cause, Diagnosis, Fact, Severity, Tag};
 use crate::compile;
 use crate::health;
 use crate::host::Host;
@@ -17,6 +17,15 @@ use crate::trial::{Command, Driver};
 
 const MOST_FILES: usize = 200;
 
+/// To have no driver is no fault of a build machine, until a log shows that CUDA code was run on it.
+fn once_run(mut found: Diagnosis) -> Diagnosis {
+    if matches!(found.cause, Cause::DriverMissing | Cause::MissingInContainer) && found.setting.tags.remove(&Tag::Risk)
+    {
+        found.severity = Severity::Error;
+    }
+    found
+}
+
 pub fn complete(
     machine: &Machine,
     diagnoses: Vec<Diagnosis>,
@@ -28,6 +37,9 @@ pub fn complete(
     // The driver's errors say little, and the machine says which fault it has.
     if diagnoses.iter().any(is_of_driver) {
         let seen_here = health::judge(&machine.inventory()).0.diagnoses.into_iter();
+        let fits_no_driver =
+            diagnoses.iter().any(|found| matches!(found.cause, Cause::DriverTooOld | Cause::DriverMissing));
+        let seen_here = seen_here.map(|found| if fits_no_driver { once_run(found) } else { found });
         completed.extend(
             seen_here.filter(|found| found.is_error() && (is_of_driver(found) || found.cause == Cause::L4tMismatch)),
         );
@@ -39,6 +51,11 @@ pub fn complete(
         }
     }
     completed
+}
+
+fn builds_here(machine: &Machine, refusal: &Diagnosis) -> bool {
+    let target = refusal.get(Fact::Target).and_then(|target| target.parse().ok());
+    machine.toolkit().zip(target).is_some_and(|(own, target)| own.can_compile() && own.builds_for(target) == Some(true))
 }
 
 fn with_machine(
@@ -81,6 +98,13 @@ fn with_machine(
             found
         }
         Cause::MissingObject | Cause::CCxxLinkage => from_files(machine, diagnosis, undefined, command),
+        Cause::ToolkitNotOnPath if machine.host.which("nvcc").is_some() => diagnosis
+            .using(machine.toolkit())
+            .because("this shell does find nvcc, so the build had another PATH, as under sudo, ssh or an IDE"),
+        Cause::ArchUnsupported if builds_here(machine, &diagnosis) => diagnosis
+            .using(machine.toolkit())
+            .tag(Tag::Risk)
+            .because("the toolkit in use here does build for it, so the build called another nvcc"),
         Cause::ToolkitNotFound | Cause::ToolkitNotOnPath => {
             diagnosis.using(machine.toolkits().iter().find(|toolkit| toolkit.can_compile()))
         }

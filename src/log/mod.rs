@@ -6,15 +6,19 @@ mod libraries;
 mod own_code;
 mod sift;
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 
 pub use sift::{Log, read};
 
 use crate::base::text::{quote, some_of};
+use crate::base::{Capability, regex};
 use crate::binary::names::readable;
 use crate::cause::{self, Cause, Diagnosis, Fact, Fix, Setting, Tag, Verdict};
 use crate::compile;
 use crate::inventory::Machine;
+use crate::inventory::tables::jetson;
 use crate::loader;
 use crate::messages::{self, Match, QuotedCommand, Stage, Text, Undefined};
 
@@ -140,6 +144,17 @@ fn by_symbols(reading: &Reading, undefined: &[Undefined]) -> Vec<Ranking> {
     rankings
 }
 
+/// The GPU that a log names, if it names only one.
+fn gpu_in(text: &Text) -> Option<Capability> {
+    let stated = regex!(r"(?:[Cc]ompute [Cc]apability|Major/Minor version number):? '?([0-9]{1,2}\.[0-9])\b");
+    let stated = stated.captures_iter(&text.flat).filter_map(|found| found[1].parse().ok());
+    let words: HashSet<&str> = text.flat.split(|c: char| !c.is_alphanumeric()).collect();
+    // "Nano" is an Orin's name too.
+    let is_named = |family: &str| family.split(" or ").next().is_some_and(|name| words.contains(name));
+    let chips = jetson::tables().chips.iter().filter(|chip| is_named(&chip.family));
+    stated.chain(chips.map(|chip| chip.capability)).all_equal_value().ok()
+}
+
 /// The causes in a text, the root first; nothing if it is not understood. `machine` is where it was written.
 pub fn diagnose(text: &Text, machine: Option<&Machine>) -> Vec<Diagnosis> {
     let (mut strong, weak) = by_signature(text);
@@ -179,6 +194,10 @@ pub fn diagnose(text: &Text, machine: Option<&Machine>) -> Vec<Diagnosis> {
             .filter(|command| likeliest.cause.id().starts_with("link.") && !command.program().starts_with("mex"))
             .map(proof_by_link);
         likeliest.setting.fill_from(&setting);
+        if likeliest.cause == Cause::NoKernelImage {
+            let named = likeliest.get(Fact::Gpu).and_then(|gpu| gpu.parse().ok());
+            likeliest = likeliest.for_gpu(named.or_else(|| gpu_in(text)));
+        }
         match diagnoses.iter_mut().find(|other| other.cause == likeliest.cause && other.cause != Cause::MissingLibrary)
         {
             Some(first) => first.evidence.extend(likeliest.evidence.into_iter().take(1)),
@@ -193,7 +212,7 @@ pub fn diagnose(text: &Text, machine: Option<&Machine>) -> Vec<Diagnosis> {
 
 /// How much of a text is understood: its known messages, and the undefined names that no cut runs through.
 fn legibility(text: &Text) -> usize {
-    let is_whole = |name: &&Undefined| !crate::base::regex!(r"^\w* \w*$").is_match(&name.name);
+    let is_whole = |name: &&Undefined| !regex!(r"^\w* \w*$").is_match(&name.name);
     messages::recognise(text).len() + messages::undefined(text).iter().filter(is_whole).count()
 }
 

@@ -127,6 +127,16 @@ fn undefined_function(reading: &Reading, names: &[&Undefined]) -> Ranking {
     }
 }
 
+/// Whether the log builds a shared library with nvcc, and the failing command takes it.
+fn links_own_shared_library(reading: &Reading) -> bool {
+    let made = regex!(r"nvcc .*-shared .*-o \S*?lib([\w+-]+)\.so|nvcc .*-o \S*?lib([\w+-]+)\.so .*-shared");
+    let mut names = made.captures_iter(&reading.text.lines).filter_map(|found| found.get(1).or(found.get(2)));
+    reading.command.is_some_and(|command| {
+        let is_shared = command.words.iter().any(|word| word.ends_with("-shared"));
+        !is_shared && names.any(|name| super::libraries::place_of(command, name.as_str()).is_some())
+    })
+}
+
 pub fn at_device_link(reading: &Reading, names: &[&Undefined]) -> Option<Ranking> {
     let is_input = |word: &&String| {
         regex!(r"^[^-].*\.(?:cu|o|a)$").is_match(word) || word.starts_with("-l") && !word.starts_with("-lcu")
@@ -142,6 +152,12 @@ pub fn at_device_link(reading: &Reading, names: &[&Undefined]) -> Option<Ranking
     } else {
         "if the file that defines it is not given to the device link"
     };
+    if !names.is_empty() && links_own_shared_library(reading) {
+        let found = Ranking::of(Cause::DeviceCodeInSharedLibrary, names)
+            .without_file()
+            .with(|found| found.because("the log shows a shared library of relocatable device code on this link"));
+        return Some(found.or(Cause::NeedsRdc, "if its file was compiled without -rdc=true"));
+    }
     let found = Ranking::of(first, names)
         .without_file()
         .or(second, when)

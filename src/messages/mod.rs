@@ -4,6 +4,7 @@ mod clean;
 mod commands;
 mod setting;
 mod signatures;
+mod translations;
 mod undefined;
 
 pub use clean::Text;

@@ -53,7 +53,7 @@ fn required(tree: &Hir) -> Option<Vec<String>> {
 /// Phrases of which every recognised message holds one.
 pub fn key_phrases() -> Vec<&'static str> {
     let of_signatures = ENTRIES.iter().flat_map(|entry| &entry.phrases).map(|phrase| phrase.trim());
-    of_signatures.chain(super::undefined::KEY_PHRASES).unique().collect()
+    of_signatures.chain(super::undefined::KEY_PHRASES).chain(super::translations::key_phrases()).unique().collect()
 }
 
 fn diagnosis(entry: &Entry, pattern: &Regex, found: &regex::Captures, text: &Text) -> Diagnosis {

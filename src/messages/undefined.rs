@@ -7,7 +7,7 @@ use crate::base::regex;
 
 const MOST_NAMES: usize = 5000;
 
-pub(super) const KEY_PHRASES: [&str; 20] = [
+pub(super) const KEY_PHRASES: [&str; 12] = [
     "ndefined refer",
     "undefined symbol",
     "undefined hidden symbol",
@@ -20,14 +20,6 @@ pub(super) const KEY_PHRASES: [&str; 20] = [
     "undeclared",
     "has no member",
     "no member named",
-    "finie vers",
-    "sin definir",
-    "non definito",
-    "ndefinierter Verweis",
-    "icht definierter Verweis",
-    "未定义的引用",
-    "定義されていない参照",
-    "ссылка на",
 ];
 
 /// Who complained.
@@ -93,11 +85,8 @@ fn split_version(name: &str) -> (String, Option<String>) {
 
 fn of_quoting_linkers(text: &str) -> impl Iterator<Item = Undefined> {
     let pattern = regex!(concat!(
-        r"(nvlink (?:error|fatal) ?: )?(?:[Uu]ndefined referen[ct]es? (?:to|for)(?: symbol)?|r[ée]f[ée]rence ind[ée]finie vers|",
-        r"riferimento non definito a(?:l simbolo)?|(?:[Nn]icht |[Uu]n)definierter Verweis auf|refer[êe]ncia (?:indefinida|não definida) (?:a|para)|",
-        r"неопредел[её]нная ссылка на|hidden symbol) ?",
-        r#"(?:['"]([^'"]{1,2000})['"]( in '[^']+'| isn't defined)?|([A-Za-z_]\w*(?:::\w+)*(?:\([^')]*\))?)'|['"]?((?:__|cu|nv|npp)\w*[A-Z][\w@.]*\w))|"#,
-        r"referencia a '([^']+)' sin definir|'([^']+)' ?(?:未定义的引用|に対する定義されていない参照)"
+        r"(nvlink (?:error|fatal) ?: )?(?:[Uu]ndefined referen[ct]es? (?:to|for)(?: symbol)?|hidden symbol) ?",
+        r#"(?:['"]([^'"]{1,2000})['"]( in '[^']+'| isn't defined)?|([A-Za-z_]\w*(?:::\w+)*(?:\([^')]*\))?)'|['"]?((?:__|cu|nv|npp)\w*[A-Z][\w@.]*\w))"#
     ));
     pattern.captures_iter(text).filter_map(move |found| {
         let position = found.get_match().start();
@@ -105,7 +94,7 @@ fn of_quoting_linkers(text: &str) -> impl Iterator<Item = Undefined> {
         if found[0].starts_with("hidden") && !suffix.contains("isn't") {
             return None;
         }
-        let quoted = [2, 4, 5, 6, 7].iter().find_map(|index| found.get(*index))?.as_str();
+        let quoted = [2, 4, 5].iter().find_map(|index| found.get(*index))?.as_str();
         // Where the closing quote was lost, a C name ends at the first space.
         let c_name = crate::base::text::capture(regex!(r"^((?:__|cu|nv|npp)\w*[A-Z][\w@.]*) \S+ "), quoted);
         let (name, version) = split_version(c_name.unwrap_or(quoted));
@@ -118,6 +107,13 @@ fn of_quoting_linkers(text: &str) -> impl Iterator<Item = Undefined> {
             file: if is_device { named } else { file_before(text, position) },
             position,
         })
+    })
+}
+
+fn of_translated_linkers(text: &str) -> impl Iterator<Item = Undefined> {
+    super::translations::undefined(text, MOST_NAMES).into_iter().map(|(position, name)| {
+        let (name, version) = split_version(name);
+        Undefined { name, version, stage: Stage::Link, file: file_before(text, position), position }
     })
 }
 
@@ -154,6 +150,7 @@ pub fn undefined(text: &Text) -> Vec<Undefined> {
     let flat = text.flat.as_str();
     let has = |phrases: &[&str]| phrases.iter().any(|phrase| flat.contains(phrase));
     let mut found: Vec<Undefined> = of_quoting_linkers(flat).take(MOST_NAMES).collect();
+    found.extend(of_translated_linkers(flat));
     if has(&["error: undefined ", "allow-shlib-undefined]"]) {
         found.extend(of_unquoting_linkers(flat).take(MOST_NAMES));
     }

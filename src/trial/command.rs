@@ -261,6 +261,26 @@ impl Command {
         }
     }
 
+    /// After `-x c++`, gcc would take an object that `original` lacks for a source.
+    pub fn keep_objects_from_language(&mut self, original: &Self) {
+        let (mut language, mut shielded) = (None, Vec::new());
+        let is_nvcc = self.is_nvcc();
+        for argument in self.arguments.drain(..) {
+            let is_added =
+                argument.file().is_some() && argument.source().is_none() && !original.arguments.contains(&argument);
+            match argument.value(&["-x"]) {
+                Some(name) => language = (name != "none" && !is_nvcc).then(|| argument.clone()),
+                None if is_added && language.is_some() => {
+                    shielded.extend([Argument::pair("-x", "none"), argument].into_iter().chain(language.clone()));
+                    continue;
+                }
+                None => {}
+            }
+            shielded.push(argument);
+        }
+        self.arguments = shielded;
+    }
+
     /// Rewrites every path below `old`, wherever it stands in a word.
     pub fn move_paths(&mut self, old: &str, new: &str) {
         let pattern = format!(r"{}(/|,|:|$)", regex::escape(old.trim_end_matches('/')));

@@ -95,6 +95,9 @@ impl<'a> Workshop<'a> {
         for argument in &mut command.arguments {
             if let Some(path) = self.stand_ins.get(&argument.words.concat()) {
                 argument.words = vec![path.to_string()];
+            } else if argument.words[0].starts_with("-Wl,") || argument.is(&["-Xlinker"]) {
+                let stand_in = |part: &str| self.stand_ins.get(part).map_or(part.to_owned(), ToString::to_string);
+                argument.words.iter_mut().for_each(|word| *word = word.split(',').map(stand_in).join(","));
             }
         }
         let mut words = command.redirected(&output);
@@ -125,7 +128,17 @@ impl<'a> Workshop<'a> {
         keeping
     }
 
+    /// A trial that had no room says nothing of the user's command.
+    pub fn try_job(job: &Job) -> io::Result<Outcome> {
+        let outcome = job.run();
+        if !outcome.succeeded() && outcome.output.contains("No space left on device") {
+            return Err(io::Error::other("the temporary folder is full; set TMPDIR to another place"));
+        }
+        Ok(outcome)
+    }
+
     pub fn run(&mut self, command: &Command) -> io::Result<(Outcome, PathBuf)> {
-        self.prepare(command).map(|(job, output)| (job.run(), output))
+        let (job, output) = self.prepare(command)?;
+        Ok((Self::try_job(&job)?, output))
     }
 }

@@ -126,3 +126,34 @@ fn every_linkers_own_words_are_understood() {
         }
     }
 }
+
+#[test]
+fn the_gpu_that_a_log_names_is_the_one_to_build_for() {
+    let report =
+        explain("On my Jetson Orin Nano:\nCUDA error: no kernel image is available for execution on the device");
+    assert!(report["findings"][0]["fixes"].to_string().contains("code=sm_87"));
+}
+
+#[test]
+fn the_toolkit_in_use_is_not_blamed_for_what_it_can_do() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", "nvcc fatal   : Unsupported gpu architecture 'compute_90'");
+    let report = sandbox.report("explain --toolkit $LIB13/.. log");
+    assert_eq!(report["findings"][0]["title"], "This nvcc cannot build for sm_90");
+    assert!(report["findings"][0]["evidence"].to_string().contains("called another nvcc"));
+}
+
+#[test]
+#[ignore = "needs Debian's translations of binutils"]
+fn ld_is_understood_in_every_language_that_it_speaks() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("echo 'int cudaMalloc(); int main() { return cudaMalloc(); }' | gcc -xc -c - -o main.o");
+    let languages = sandbox.sh("ls /usr/share/locale/*/LC_MESSAGES/ld.mo | cut -d/ -f5");
+    assert!(languages.lines().count() > 10);
+    for language in languages.lines() {
+        for (rest, cause) in [("", "link.missing-library"), ("-lcufft", "link.library-not-found")] {
+            sandbox.try_sh(&format!("LC_ALL=C.UTF-8 LANGUAGE={language} gcc main.o {rest} >log 2>&1"));
+            assert_eq!(sandbox.report("explain --log-only log").errors(), [cause], "{}", sandbox.read("log"));
+        }
+    }
+}

@@ -60,7 +60,7 @@ fn dropped_kernels(round: &mut Round) {
     let with_kernels = device_link::relocatable(round).into_iter().filter(|part| part.unit.kernels().next().is_some());
     let judged = with_kernels.map(|part| {
         let targets = linked_for(round, part);
-        let lacking = targets.iter().filter(|target| !device_link::links_for(part.unit, **target)).count();
+        let lacking = targets.iter().filter(|target| !part.unit.links_for(**target)).count();
         (part, lacking == targets.len(), lacking, targets)
     });
     let Some((part, is_total, _, targets)) =
@@ -73,7 +73,7 @@ fn dropped_kernels(round: &mut Round) {
     if is_total {
         device::other_target(round, diagnosis, part, &targets);
     } else {
-        let lacking = targets.iter().find(|target| !device_link::links_for(part.unit, **target));
+        let lacking = targets.iter().find(|target| !part.unit.links_for(**target));
         let has = format!("{part} has only {}", some_of(part.unit.device.codes(), 6));
         round.raise(diagnosis.warning().fact(Fact::File, part).maybe(Fact::Target, lacking).because(has), None);
     }
@@ -112,8 +112,14 @@ fn left_undefined(round: &mut Round) {
         );
     }
     if let Some((part, name)) = left.iter().find(|(_, name)| name.starts_with(REGISTRATION)) {
-        let diagnosis = Diagnosis::new(Cause::MissingDeviceLink).warning().fact(Fact::File, part);
-        round.raise(diagnosis.because(format!("{part} leaves {name} undefined")).because(risk), None);
+        // A repair must not hand back a library without its kernels.
+        let is_repair = round.tried != round.context.original && !round.tried.is_nvcc();
+        let targets = is_repair.then(|| device_link::add(round, false)).flatten();
+        let diagnosis = Diagnosis::new(Cause::MissingDeviceLink).error_if(targets.is_some()).fact(Fact::File, part);
+        round.raise_instead(
+            diagnosis.because(format!("{part} leaves {name} undefined")).because(risk),
+            targets.map(|targets| format!("Add a device link for {targets}")),
+        );
     }
 }
 
@@ -129,8 +135,16 @@ pub fn proof(host: &crate::host::Host, model: &Model, output: &Path) -> String {
         .filter(|name| holding.iter().any(|image| image.kernels().any(|kernel| kernel == **name)))
         .count();
     let targets = some_of(holding.iter().map(|image| image.code.target).sorted().dedup(), 6);
+    let targets_of = |name: &str| {
+        let own = holding.iter().filter(|image| image.kernels().any(|kernel| kernel == name));
+        own.map(|image| image.code.target).collect::<BTreeSet<_>>()
+    };
+    let are_alike = expected.iter().map(|name| targets_of(name)).filter(|own| !own.is_empty()).all_equal();
     match (kept, expected.len()) {
         (0, _) => "it links; it was not run".into(),
+        (kept, _) if !are_alike => {
+            format!("it links, with {kept} kernels, but not each for all of {targets}; it was not run")
+        }
         (1, 1) => format!("it links, and its kernel is there for {targets}; it was not run"),
         (2, 2) => format!("it links, and both kernels are there for {targets}; it was not run"),
         (kept, all) if kept == all => {

@@ -75,9 +75,8 @@ fn reason(round: &Round, name: &str) -> Reason {
     let unlinked = round.unlinked().iter().positions(|file| file.contents.units.iter().any(defines));
     let suits = |index: &usize| {
         let contents = &round.unlinked()[*index].contents;
-        let has_targets = link_targets(round)
-            .iter()
-            .all(|target| contents.units.iter().any(|unit| device_link::links_for(unit, *target)));
+        let has_targets =
+            link_targets(round).iter().all(|target| contents.units.iter().any(|unit| unit.links_for(*target)));
         (!has_targets, contents.kind != Kind::Archive)
     };
     match (holder, unlinked.min_by_key(suits)) {
@@ -128,8 +127,7 @@ pub fn judge(round: &mut Round, undefined: &[&Undefined]) {
 
 /// A unit that the device link skips, because it has no code for the link's target.
 pub fn other_target(round: &mut Round, diagnosis: Diagnosis, part: Part, wanted: &[Target]) {
-    let lacking =
-        wanted.iter().filter(|target| !device_link::links_for(part.unit, **target)).copied().collect::<Vec<_>>();
+    let lacking = wanted.iter().filter(|target| !part.unit.links_for(**target)).copied().collect::<Vec<_>>();
     let has = format!(
         "{part} has {}, and the device link is for {}",
         some_of(part.unit.device.codes(), 6),

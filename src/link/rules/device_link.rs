@@ -8,12 +8,9 @@ use crate::binary::{CodeKind, Kind};
 use crate::compile::{self, targets};
 use crate::inventory::Toolkit;
 use crate::link::contents::{REGISTRATION, Unit};
+use crate::link::kernels;
 use crate::link::model::{Input, Part};
 use crate::trial::{Argument, Command, Driver};
-
-pub fn links_for(unit: &Unit, target: Target) -> bool {
-    unit.device.images.iter().any(|image| image.code.links_for(target.capability))
-}
 
 pub fn relocatable<'a>(round: &Round<'a>) -> Vec<Part<'a>> {
     round.model.users_code().filter(|part| part.unit.is_relocatable() && round.model.is_reached(*part)).collect()
@@ -22,7 +19,7 @@ pub fn relocatable<'a>(round: &Round<'a>) -> Vec<Part<'a>> {
 /// The targets that every one of these units can be linked for. Those with machine code are preferred.
 pub fn common_targets(parts: &[Part]) -> Vec<Target> {
     let codes = parts.iter().flat_map(|part| part.unit.device.codes());
-    let common: Vec<_> = codes.filter(|code| parts.iter().all(|part| links_for(part.unit, code.target))).collect();
+    let common: Vec<_> = codes.filter(|code| parts.iter().all(|part| part.unit.links_for(code.target))).collect();
     let has_cubin = common.iter().any(|code| code.kind == CodeKind::Cubin);
     common
         .iter()
@@ -38,20 +35,15 @@ fn kernel_targets(part: &Part) -> impl Iterator<Item = Target> {
     with_kernels.filter(|image| image.code.kind == CodeKind::Cubin).map(|image| image.code.target)
 }
 
-/// The common targets, and those of only some kernels if all that these call is there too, so that none is lost.
+/// The targets that lose no kernel: those of an earlier device link, or else the common ones; and those of only
+/// some kernels, if all that these call is there too.
 fn keeping_kernels(round: &Round, parts: &[Part]) -> Vec<Target> {
-    let is_complete = |target: &Target| {
-        let (able, unable): (Vec<Part>, Vec<Part>) =
-            round.model.parts().partition(|part| links_for(part.unit, *target));
-        let is_in = |units: &[Part], name: &str| units.iter().any(|part| part.unit.defines_on_device(name));
-        let mut needs =
-            parts.iter().filter(|part| links_for(part.unit, *target)).flat_map(|part| part.unit.device_needs());
-        needs.all(|name| is_in(&able, name) || !is_in(&unable, name))
-    };
-    let common = common_targets(parts);
-    let partial =
-        parts.iter().flat_map(kernel_targets).unique().filter(|target| !common.is_empty() && !common.contains(target));
-    partial.filter(is_complete).chain(common.iter().copied()).sorted().collect()
+    let of_step = round.plan.device_link.iter().flat_map(|step| &step.arguments).flat_map(targets::named_in);
+    let earlier = kernels::device_linked_for(round.model).into_iter().chain(of_step);
+    let earlier: Vec<Target> = earlier.filter(|target| parts.iter().all(|part| part.unit.links_for(*target))).collect();
+    let common = if earlier.is_empty() { common_targets(parts) } else { earlier };
+    let own = parts.iter().flat_map(kernel_targets).unique().filter(|_| !common.is_empty());
+    own.filter(|target| round.model.is_complete_for(*target)).chain(common.iter().copied()).sorted().dedup().collect()
 }
 
 fn word_for(round: &Round, input: &Input) -> Option<String> {
@@ -71,6 +63,14 @@ pub fn file_for(round: &Round, part: &Part) -> Option<String> {
     Some(member.map_or(word.clone(), |member| crate::base::Path::new(&word).with_file_name("").join(member).into()))
 }
 
+fn cross_compiler(round: &Round) -> Option<String> {
+    if round.tried.driver == Driver::Gcc && round.tried.program.contains("-linux-gnu-") {
+        return Some(round.tried.program.clone());
+    }
+    let cpu = round.model.cpu?.to_string();
+    round.machine.architecture().is_some_and(|own| own != cpu).then(|| format!("{cpu}-linux-gnu-g++"))
+}
+
 /// The step for the model's inputs. An archive that holds its own device link is left out unless `takes_all`.
 fn step(round: &Round, toolkit: &Toolkit, output: &str, takes_all: bool) -> Option<Command> {
     let is_registered = |part: &Part| {
@@ -83,15 +83,17 @@ fn step(round: &Round, toolkit: &Toolkit, output: &str, takes_all: bool) -> Opti
     let all = round.model.parts().filter(|part| {
         part.input.place.is_some() && part.unit.is_relocatable() && part.input.library_name() != Some("cudadevrt")
     });
-    let all: Vec<Part> = all.filter(|part| takes_all || !is_registered(part)).collect();
+    // What LTO code calls cannot be read, so its archives may be needed with no member taken.
+    let is_lto = |part: &Part| part.unit.device.images.iter().any(|image| image.code.kind == CodeKind::Lto);
+    let is_used = |part: &Part| is_lto(part) || round.model.loaded().any(|other| other.index == part.index);
+    let all: Vec<Part> = all.filter(|part| is_used(part) && (takes_all || !is_registered(part))).collect();
     parts.retain(|part| takes_all || !is_registered(part));
     let mut targets = keeping_kernels(round, if parts.is_empty() { &all } else { &parts });
     targets.retain(|target| toolkit.builds_for(target.capability) != Some(false));
-    if targets.is_empty() || all.iter().any(|part| part.input.is_source) {
+    if targets.is_empty() || all.is_empty() || all.iter().any(|part| part.input.is_source) {
         return None;
     }
     let mut arguments = targets::flags(&targets);
-    let is_lto = |part: &Part| part.unit.device.images.iter().any(|image| image.code.kind == CodeKind::Lto);
     arguments.extend(all.iter().any(is_lto).then(|| Argument::new("-dlto")));
     arguments.extend(round.tried.makes_shared_library().then(|| Argument::pair("-Xcompiler", "-fPIC")));
     arguments.extend(toolkit.flag_for_nvcc().map(Argument::new));
@@ -99,8 +101,8 @@ fn step(round: &Round, toolkit: &Toolkit, output: &str, takes_all: bool) -> Opti
     arguments.extend(all.iter().filter_map(|part| file_for(round, part)).unique().map(Argument::new));
     arguments.push(Argument::pair("-o", output));
     let mut step = Command::new(toolkit.nvcc.as_ref()?, Driver::Nvcc, arguments, &round.tried.folder);
-    if round.tried.program.contains("-linux-gnu-") {
-        step.add_option(Argument::pair("-ccbin", &round.tried.program));
+    if let Some(compiler) = cross_compiler(round) {
+        step.add_option(Argument::pair("-ccbin", compiler));
         // nvcc would look for the target's own folder, which only a cross toolkit has; the stub needs none of it.
         toolkit.target_name.iter().for_each(|only| step.add_option(Argument::pair("-target-dir", only)));
     }

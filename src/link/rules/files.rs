@@ -93,7 +93,7 @@ fn find_library(round: &Round, name: &str, exact: Option<&str>, only_static: boo
             && cpu_of(host, &folder.join(path)).is_some_and(|cpu| round.model.cpu.is_none_or(|own| own == cpu))
     };
     let given = round.tried.arguments.iter().filter_map(Argument::library_folder);
-    let mut versioned = given.flat_map(|given| {
+    let versioned = given.flat_map(|given| {
         host.list(folder.join(given))
             .into_iter()
             .map(move |file| Path::new(given).join(file.file_name().unwrap_or_default()))
@@ -105,7 +105,11 @@ fn find_library(round: &Round, name: &str, exact: Option<&str>, only_static: boo
         named.retain(|path| path.parent() == Some(&first));
         named.into_iter().min_by_key(|path| path.extension() == Some("a"))
     };
-    versioned.find(|path| suits(path)).or_else(|| round.context.nearby().called(suits).next().cloned()).or_else(shelved)
+    let nearby = || round.likeliest(round.context.nearby().called(suits)).cloned();
+    // A project's copy of a toolkit's library may be of any version, or a test's double.
+    let is_toolkits = catalogue::library_named(name).is_some_and(|library| !library.is_apart);
+    let elsewhere = || if is_toolkits { shelved().or_else(nearby) } else { nearby().or_else(shelved) };
+    round.likeliest(versioned.filter(|path| suits(path))).or_else(elsewhere)
 }
 
 /// Makes the command take `found` for this input, and says how.
@@ -204,12 +208,17 @@ fn library_not_found(round: &mut Round, input: &Input) {
     let package = catalogue::library_named(name).and_then(|library| library.package.as_ref());
     let diagnosis = diagnosis
         .because("no toolkit or folder on this machine has it")
-        .because_all(removal)
+        .because_all(removal.as_ref())
         .maybe(Fact::Package, package);
     // Perhaps nothing needs it, or another library has its symbols now.
-    let can_drop = round
-        .argument(input)
-        .is_some_and(|argument| argument.file().is_some() || argument.library() == word.strip_prefix("-l"));
+    // A shared library would link without what it needs, and a whole archive is there for its own sake.
+    let is_defined = |name: &String| round.model.inputs.iter().any(|other| other.defines(name));
+    let objects = round.model.users_code().filter(|part| part.input.kind() != Some(Kind::SharedLibrary));
+    let hides_needs = round.tried.makes_shared_library() && !objects.flat_map(|part| &part.unit.needs).all(is_defined);
+    let can_drop = (removal.is_some() || !(input.mode.whole_archive || hides_needs))
+        && round
+            .argument(input)
+            .is_some_and(|argument| argument.file().is_some() || argument.library() == word.strip_prefix("-l"));
     if can_drop {
         round.replace(input, []);
     }
@@ -218,7 +227,9 @@ fn library_not_found(round: &mut Round, input: &Input) {
 
 fn file_not_found(round: &mut Round, input: &Input) {
     let name = Path::new(&input.word).file_name();
-    let moved = round.context.nearby().called(|path| path.file_name() == name).next().cloned();
+    // CMake compiles a source once for each target, with that target's own flags.
+    let is_moved = |path: &Path| path.file_name() == name && !path.as_str().contains(".dir/");
+    let moved = round.likeliest(round.context.nearby().called(is_moved)).cloned();
     let advice = moved.map(|moved| take(round, input, &moved));
     let lost = Diagnosis::new(Cause::MissingObject).fact(Fact::File, &input.word);
     round.raise(
@@ -233,7 +244,12 @@ fn wrong_cpu(round: &mut Round, input: &Input, path: &Path, cpu: &str) {
     };
     let right =
         input.library_name().and_then(|name| find_library(round, name, None, input.mode.only_static)).or_else(twin);
-    let advice = right.map(|right| take(round, input, &right));
+    let advice = match right {
+        None if input.units().iter().any(|unit| unit.is_device_link()) && input.kind() == Some(Kind::Object) => {
+            super::device_link::add(round, true).map(|_| "Run the device link with the cross compiler as -ccbin".into())
+        }
+        right => right.map(|right| take(round, input, &right)),
+    };
     let shown = if input.word.starts_with("-l") { path.as_str() } else { &input.word };
     let found = Diagnosis::new(Cause::WrongCpu)
         .fact(Fact::File, shown)
@@ -260,12 +276,14 @@ fn unusable(round: &mut Round, input: &Input) {
     // lld and mold read the members themselves.
     let needs_index = !matches!(round.tried.other_linker(), Some("lld" | "mold"));
     if let Some(name) = unlisted.filter(|_| needs_index && !round.tried.only_device_links()) {
-        let word = round.argument(input).map_or(input.word.clone(), |argument| argument.words.concat());
-        round.plan.reindexed.push((word, path.clone()));
+        let own = round.argument(input).filter(|argument| argument.library().is_some());
+        let word = own.map_or(input.word.clone(), |argument| argument.words.concat());
+        // A thin archive's copy would not find its members, so no index can be tried.
+        round.plan.reindexed.extend((!contents.is_thin).then(|| (word, path.clone())));
         let shown = path.strip_prefix(&round.tried.folder).unwrap_or(path);
         let unindexed = Diagnosis::new(Cause::ArchiveIndex)
             .fact(Fact::File, shown)
             .because(format!("a member defines {name}, and no index lists it"));
-        round.raise(unindexed, Some(format!("ran ranlib on {shown}")));
+        round.raise(unindexed, (!contents.is_thin).then(|| format!("ran ranlib on {shown}")));
     }
 }

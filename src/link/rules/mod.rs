@@ -1,6 +1,7 @@
 //! From what a link printed and what its inputs hold, to causes and the changes that may cure them.
 
 mod audit;
+mod choice;
 mod dependencies;
 mod device;
 mod device_link;

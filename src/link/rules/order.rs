@@ -122,7 +122,10 @@ pub fn judge(round: &mut Round, names: &mut Names) {
         }
     }
     let places: Vec<usize> = libraries.iter().filter_map(|input| input.place).sorted().dedup().collect();
-    let (order, moved) = reorder(tried.arguments.len(), tried.end(), &places, &needs, model.has_switches);
+    let is_needer = |input: &&Input| needs.values().flatten().any(|place| input.place == Some(*place));
+    let mut modes = model.inputs.iter().filter(is_needer).map(|input| input.mode);
+    let is_in_switch = modes.any(|mode| mode.whole_archive || mode.only_static != model.final_mode.only_static);
+    let (order, moved) = reorder(tried.arguments.len(), tried.end(), &places, &needs, is_in_switch);
 
     // Away from its -Bstatic, a flag would mean another file.
     let argument = |place: &usize| {

@@ -5,13 +5,14 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::{Fault, Round, device_link};
-use crate::base::Path;
 use crate::base::text::some_of;
+use crate::base::{Capability, Path};
 use crate::binary::Kind;
 use crate::binary::names::readable;
 use crate::cause::{Cause, Diagnosis, Fact, Tag};
 use crate::compile;
 use crate::link::contents::REGISTRATION;
+use crate::link::kernels;
 use crate::link::model::Part;
 use crate::link::plan::Trial;
 use crate::messages::Text;
@@ -41,6 +42,7 @@ pub fn judge(round: &mut Round, trial: &Trial, text: &Text, earlier: &HashSet<Co
             Cause::ArchMismatch | Cause::MissingDependency | Cause::StaticTemplateStub | Cause::LibraryNotFound => {}
             // What goes wrong with an added step is no fault of the user's.
             _ if trial.failed_early => {}
+            Cause::ArchUnsupported if keep_target(round, &first) => {}
             Cause::BinaryTooLarge if first.get(Fact::Instead).is_some() => {
                 let sources: Vec<Part> = round.model.loaded().filter(|part| part.input.is_source).collect();
                 let is_arm = round.model.cpu.is_some_and(|cpu| cpu.to_string() == "aarch64");
@@ -60,6 +62,29 @@ pub fn judge(round: &mut Round, trial: &Trial, text: &Text, earlier: &HashSet<Co
             }
         }
     }
+}
+
+/// A target that the objects have is meant, so the toolkit must change and not the target.
+fn keep_target(round: &mut Round, refusal: &Diagnosis) -> bool {
+    let target = refusal.get(Fact::Target).and_then(|target| target.parse().ok());
+    let has = |gpu: &Capability| {
+        round.model.users_code().any(|part| part.unit.device.codes().iter().any(|code| code.target.capability == *gpu))
+    };
+    let Some(gpu) = target.filter(has) else { return false };
+    let own = compile::toolkit_of(round.machine, round.tried);
+    let Some(able) =
+        round.toolkits().into_iter().find(|toolkit| toolkit.can_compile() && toolkit.builds_for(gpu) == Some(true))
+    else {
+        return false;
+    };
+    compile::switch_toolkit(round.machine, &mut round.plan.command, own, able);
+    let diagnosis =
+        refusal.clone().maybe(Fact::Cuda, own.and_then(|own| own.release())).tag(Tag::Risk).using(Some(able));
+    round.raise(
+        diagnosis.because(format!("the objects have code for {}", gpu.target())),
+        Some(format!("linked with {}", able.label())),
+    );
+    true
 }
 
 /// A trial gets a response file's words, so nvcc has no chance to refuse the file itself.
@@ -155,10 +180,12 @@ fn duplicate(round: &mut Round, group: &[Diagnosis]) {
         a.index != b.index && stem(a) == stem(b) && a.unit.strong.iter().all(|name| b.unit.defines.contains(name))
     };
     let repeated = repeated.or_else(|| {
-        objects().find(|part| !part.input.is_source && parts.iter().any(|other| is_copy(part, other))).copied()
+        let copies = objects().filter(|part| !part.input.is_source && parts.iter().any(|other| is_copy(part, other)));
+        copies.min_by_key(|part| kernels::of_unit(part.unit).len()).copied()
     });
     let diagnosis = diagnosis.tag_if(Tag::Placed, repeated.is_some() || name.starts_with(REGISTRATION));
-    let spare_link = objects().rfind(|_| name.starts_with(REGISTRATION)).copied();
+    let links = objects().rev().filter(|_| name.starts_with(REGISTRATION));
+    let spare_link = links.min_by_key(|part| kernels::of_unit(part.unit).len()).copied();
     let advice = repeated.or(spare_link).and_then(|part| {
         let place =
             round.plan.command.arguments.iter().rposition(|argument| Some(argument) == round.argument(part.input))?;

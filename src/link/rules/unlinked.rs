@@ -15,6 +15,12 @@ use crate::trial::Argument;
 
 pub fn judge(round: &mut Round, names: &mut Names) {
     let is_own = |name: &Undefined| catalogue::library_of(&name.name).is_none_or(|library| library.name == "cudart");
+    let is_named_as_library =
+        library_name(round.tried.output().as_ref()).is_some() && !round.tried.makes_shared_library();
+    let main = take(names, |name| name.name == "main" && is_named_as_library);
+    if !main.is_empty() {
+        round.raise(round.about(Cause::MissingObject, &main).advising("not-shared"), None);
+    }
     while names.iter().any(|name| is_own(name) && !is_runtime_call(round, name)) {
         let model = round.model;
         let worth = |file: &Candidate| {
@@ -33,8 +39,10 @@ pub fn judge(round: &mut Round, names: &mut Names) {
                 .filter(|name| model.users_code().any(|part| part.unit.defines.contains(*name)))
                 .count();
             let is_usable = !(model.final_mode.only_static && file.contents.kind == Kind::SharedLibrary);
-            // The objects of a library often still lie beside it.
-            (served > 0 && !clashes && is_usable).then_some((served, file.contents.kind != Kind::Object, uses_the_rest))
+            // The objects of a library often still lie beside it; main is seldom in one.
+            let is_preferred = (file.contents.kind == Kind::Object) == file.contents.defines("main");
+            (served > 0 && !clashes && is_usable)
+                .then(|| (served, round.likelihood(&file.path), is_preferred, uses_the_rest))
         };
         let ranked =
             round.unlinked().iter().enumerate().filter_map(|(index, file)| Some((worth(file)?, Reverse(index))));
@@ -68,6 +76,12 @@ pub fn add_unlinked(round: &mut Round, names: &[&Undefined], index: usize) {
     let Candidate { path, contents } = &round.unlinked()[index];
     let (path, is_object) = (path.clone(), contents.kind == Kind::Object);
     let seen = format!("{path} defines {}, and is not on the command", if names.len() == 1 { "it" } else { "them" });
+    let rivals = round
+        .unlinked()
+        .iter()
+        .filter(|other| other.path != path && names.iter().all(|name| other.contents.defines(&name.name)));
+    let rivals = crate::base::text::some_of(rivals.map(|other| &other.path), 3);
+    let doubt = (!rivals.is_empty()).then(|| format!("other files that do: {rivals}; this one is the likeliest"));
     let folder = round.tried.folder.join(path.parent().unwrap_or("".as_ref()));
     let by_flag = library_name(&path).filter(|name| {
         let found =
@@ -125,7 +139,7 @@ pub fn add_unlinked(round: &mut Round, names: &[&Undefined], index: usize) {
     let is_follow_up = replaces_dropped(round, library_name(&path));
     round
         .raise(
-            diagnosis.tag(Tag::Installed).tag_if(Tag::Device, is_device).because(seen),
+            diagnosis.tag(Tag::Installed).tag_if(Tag::Device, is_device).because(seen).because_all(doubt),
             Some(format!("added {word}")),
         )
         .is_follow_up = is_follow_up;
