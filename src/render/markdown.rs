@@ -42,11 +42,16 @@ fn finding(finding: &Finding) -> String {
     let head = format!("**{}** {}: {}", finding.severity, escaped(&finding.id), escaped(&finding.title));
     let evidence = finding.evidence.iter().map(|line| format!("- {}", escaped(line)));
     let fix = finding.fixes.first().map(|fix| {
-        let lines =
-            fix.commands.iter().map(String::as_str).chain(fix.snippet.iter().flat_map(|snippet| snippet.lines()));
-        let lines: Vec<String> = lines.map(|line| Line::of_snippet(0, line).plain()).collect();
-        let block = if lines.is_empty() { String::new() } else { format!("\n{}", fenced(lines, "  ")) };
-        format!("- {}: {}{block}", escaped(&parts::fix_label(fix)), escaped(&fix.summary))
+        let block = |lines: Vec<&str>| {
+            (!lines.is_empty()).then(|| fenced(lines.iter().map(|line| Line::of_snippet(0, line).plain()), "  "))
+        };
+        let summary = format!("- {}: {}", escaped(&parts::fix_label(fix)), escaped(&fix.summary));
+        let place = fix.snippet_for.as_ref().map(|place| format!("- in {}:", escaped(place)));
+        let snippet = block(fix.snippet.iter().flat_map(|snippet| snippet.lines()).collect());
+        [Some(summary), block(fix.commands.iter().map(String::as_str).collect()), place, snippet]
+            .into_iter()
+            .flatten()
+            .join("\n")
     });
     [head, String::new()].into_iter().chain(evidence).chain(fix).join("\n")
 }

@@ -32,7 +32,7 @@ fn fix(fix: &Fix, is_first: bool, shown: &mut Vec<Vec<String>>) -> Vec<Line> {
         false => vec![Line::of(2, Ink::Strong, label + ": ").add(Ink::Plain, summary)],
     };
     if shown.contains(&fix.commands) && fix.commands.concat().len() > 60 {
-        lines.push(Line::of(4, Ink::Faint, "(the same command as above cures this too)"));
+        lines.push(Line::of(4, Ink::Faint, "(the same command as above)"));
     } else {
         lines.extend(fix.commands.iter().map(|command| Line::of(4, Ink::Code, command)));
         shown.push(fix.commands.clone());

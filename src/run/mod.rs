@@ -6,6 +6,8 @@ mod env;
 use std::fs::File;
 use std::io::{self, Read};
 
+use itertools::Itertools;
+
 pub use doctor::doctor;
 pub use env::env;
 
@@ -14,6 +16,7 @@ use crate::cause::{self, Cause, Fact, Setting, Verdict};
 use crate::inventory::Machine;
 use crate::link::Investigation;
 use crate::listing::{self, Filter};
+use crate::messages::{self, Text};
 use crate::report::{self, Document, Report};
 use crate::search::linker::library_name;
 use crate::trial::{Command, CommandError, Progress, Workshop};
@@ -93,8 +96,13 @@ pub fn which(machine: &Machine, names: &[String]) -> Result<Report> {
     if names.iter().any(|name| crate::binary::names::unquoted(name).is_empty()) {
         return Err(Error::Usage("a symbol's name cannot be empty".into()));
     }
+    // A linker's whole message stands for the names in it.
+    let named_in = |word: &String| match messages::undefined(&Text::new(word)) {
+        found if found.is_empty() => vec![word.clone()],
+        found => found.into_iter().map(|undefined| undefined.name).unique().collect(),
+    };
     Ok(Report {
-        providers: Some(listing::which(machine, names)),
+        providers: Some(listing::which(machine, &names.iter().flat_map(named_in).collect::<Vec<_>>())),
         unknown: machine.host.take_unknown(),
         ..Report::of("which")
     })
@@ -166,7 +174,10 @@ pub fn link(machine: &Machine, words: &[String], progress: Progress) -> Result<R
 
 pub fn build(machine: &Machine, words: &[String], may_trace: bool, progress: Progress) -> Result<Report> {
     refuse_root(machine, "build")?;
-    let words = as_words(machine, words);
+    let mut words = as_words(machine, words);
+    if words.first().is_some_and(|first| crate::base::regex!(r"^\w+=").is_match(first)) {
+        words.insert(0, "env".into());
+    }
     let program = words
         .first()
         .ok_or_else(|| Error::Usage("no command was given; put it after --, as in: cudoctor build -- make".into()))?;

@@ -61,7 +61,9 @@ impl App {
             Action::Clear => self.edit(String::clear),
             Action::Confirm => return self.confirm(),
             Action::Cancel if self.picker.is_some() => self.picker = None,
-            Action::Cancel if matches!(self.mode, Mode::Help | Mode::Export(_)) => self.mode = Mode::Browse,
+            Action::Cancel if matches!(self.mode, Mode::Help | Mode::Export(_) | Mode::Replace(_)) => {
+                self.mode = Mode::Browse
+            }
             Action::Cancel => {
                 self.mode = Mode::Search;
                 self.edit(String::clear);
@@ -150,8 +152,10 @@ impl App {
             self.is_opening = !is_folder;
             return Some(if is_folder { Effect::List(path) } else { Effect::Open(path, None) });
         }
+        if let Mode::Export(name) | Mode::Replace(name) = &self.mode {
+            return Some(Effect::Export(name.clone()));
+        }
         match std::mem::take(&mut self.mode) {
-            Mode::Export(name) => Some(Effect::Export(name)),
             Mode::Browse if self.pane == Pane::Symbols => self.follow(),
             _ => None,
         }

@@ -97,6 +97,9 @@ fn footer(app: &App, width: u16) -> Line {
         (_, Some(picker), _) => prompt("Name or path: ", &picker.typed),
         (_, _, Mode::Search) => prompt("/", &app.cursor().search),
         (_, _, Mode::Export(name)) => prompt("Export to: ", name),
+        (_, _, Mode::Replace(name)) => {
+            Line::of(1, Ink::Strong, format!("Replace {name}?")).add(Ink::Faint, "   Enter, or Esc")
+        }
         _ => {
             let own: &[(&str, &str)] = match app.pane {
                 Pane::Health => {

@@ -47,7 +47,7 @@ fn browsing(key: KeyCode) -> Option<Action> {
 }
 
 fn for_key(key: &KeyEvent, app: &App) -> Option<Action> {
-    let is_typing = app.picker.is_some() || matches!(app.mode, Mode::Search | Mode::Export(_));
+    let is_typing = app.picker.is_some() || matches!(app.mode, Mode::Search | Mode::Export(_) | Mode::Replace(_));
     Some(match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
         (KeyCode::Char('c'), true) => Action::Quit,
         _ if app.mode == Mode::Help => Action::Cancel,

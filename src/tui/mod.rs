@@ -31,7 +31,7 @@ use crate::render::{Format, Writer};
 use crate::report::{Document, Report};
 use crate::run;
 use actions::Effect;
-use state::App;
+use state::{App, Mode};
 
 const SPINNER_PACE: Duration = Duration::from_millis(120);
 
@@ -90,7 +90,11 @@ impl Session {
             }),
             Effect::List(folder) => app.picker = Some(picker::Picker::of(&(self.machine)().host, folder)),
             Effect::Copy(text) => execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text))?,
+            Effect::Export(name) if std::path::Path::new(&name).exists() && app.mode == Mode::Export(name.clone()) => {
+                app.mode = Mode::Replace(name);
+            }
             Effect::Export(name) => {
+                app.mode = Mode::Browse;
                 let path = PathBuf::from(name);
                 let format = if path.extension().is_none() { Format::Json } else { Format::of_file(&path) };
                 app.notice = Some(match self.writer.save(&path, &app.document, format) {

@@ -29,6 +29,8 @@ pub enum Mode {
     Search,
     /// With the file's name so far.
     Export(String),
+    /// Asks before an export takes the place of this file.
+    Replace(String),
     Help,
 }
 

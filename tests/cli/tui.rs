@@ -48,6 +48,12 @@ fn the_doctor_an_export_and_a_symbol_lookup() {
     terminal.press("e\r").wait_for("Saved cudoctor-report.json");
     assert_eq!(mock.sandbox.read("cudoctor-report.json"), mock.sandbox.doctor("--root root --json").stdout);
 
+    mock.sandbox.write("cudoctor-report.json", "precious");
+    terminal.press("e\r").wait_for("Replace cudoctor-report.json?");
+    assert_eq!(mock.sandbox.read("cudoctor-report.json"), "precious");
+    terminal.press("\r").wait_for("Saved cudoctor-report.json");
+    assert!(mock.sandbox.read("cudoctor-report.json").contains("schema_version"));
+
     terminal.press("osolver\r").wait_for("grid.o").press("/mallo\r").wait_for("1 symbol: all").wait_for("-lcudart");
     terminal.press("\r").wait_for("exported host   cudaMalloc");
 

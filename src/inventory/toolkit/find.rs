@@ -11,8 +11,14 @@ use crate::inventory::{Machine, framework};
 pub(super) const DEBIAN_HOME: &str = "/usr/lib/nvidia-cuda-toolkit";
 const DEFAULT_LINK: &str = "/usr/local/cuda";
 const HOME_VARIABLES: [&str; 4] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT"];
-const USUAL_PLACES: [&str; 4] =
-    ["/usr/local/cuda-*", "/opt/cuda*", DEBIAN_HOME, "/opt/nvidia/hpc_sdk/Linux_*/*/cuda/[0-9]*"];
+const USUAL_PLACES: [&str; 6] = [
+    "/usr/local/cuda-*",
+    "/opt/cuda*",
+    DEBIAN_HOME,
+    "/opt/nvidia/hpc_sdk/Linux_*/*/cuda/[0-9]*",
+    "/opt/*conda*",
+    "/opt/miniforge*",
+];
 
 /// A folder that may hold a toolkit, and what led to it.
 struct Lead {
@@ -21,12 +27,19 @@ struct Lead {
     selects: Option<Selection>,
 }
 
+impl Lead {
+    /// Whether the user says that a toolkit is there, and so should hear if none is.
+    fn is_claimed(&self) -> bool {
+        self.selects == Some(Selection::Named) || self.through == "CUDOCTOR_TOOLKITS"
+    }
+}
+
 pub fn discover(machine: &Machine) -> Vec<Toolkit> {
     let host = &machine.host;
     let mut toolkits: Vec<Toolkit> = Vec::new();
     for lead in leads(machine) {
         let Some(top) = top_of(host, &lead.folder) else {
-            if lead.selects == Some(Selection::Named) {
+            if lead.is_claimed() {
                 host.note_unknown(
                     format!("the toolkit that {} names", lead.through),
                     format!("{} does not exist", lead.folder),
@@ -38,7 +51,7 @@ pub fn discover(machine: &Machine) -> Vec<Toolkit> {
         let Some(index) =
             known.or_else(|| parts::read(machine, &top).map(|new| toolkits.push(new)).map(|()| toolkits.len() - 1))
         else {
-            if lead.selects == Some(Selection::Named) {
+            if lead.is_claimed() {
                 host.note_unknown(
                     format!("the toolkit that {} names", lead.through),
                     format!("{top} holds no nvcc and no CUDA runtime"),

@@ -1,6 +1,7 @@
 use std::ops::Range;
 
 use super::{Content, remark};
+use crate::cause::Finding;
 use crate::render::{Ink, Line, parts};
 use crate::tui::state::{App, Entry};
 
@@ -13,9 +14,21 @@ fn row(app: &App, entry: &Entry) -> Line {
     Line::of(1, ink, app.theme.mark(ink)).add(Ink::Plain, title)
 }
 
+/// On a small screen, more evidence than this would push the fix out of sight.
+const EVIDENCE_BEFORE_FIX: usize = 2;
+
+fn fix_early(finding: &Finding) -> Vec<Line> {
+    let mut lines = parts::finding_body(finding, &mut Vec::new());
+    if finding.evidence.len() > EVIDENCE_BEFORE_FIX + 1 && !finding.fixes.is_empty() {
+        let rest: Vec<Line> = lines.drain(EVIDENCE_BEFORE_FIX..finding.evidence.len()).collect();
+        lines.extend([Line::default(), Line::of(2, Ink::Strong, "more evidence")].into_iter().chain(rest));
+    }
+    lines
+}
+
 fn text(entry: &Entry) -> (String, Vec<Line>) {
     let (name, title, mut body) = match entry {
-        Entry::Finding(finding) => (finding.id.as_str(), &finding.title, parts::finding_body(finding, &mut Vec::new())),
+        Entry::Finding(finding) => (finding.id.as_str(), &finding.title, fix_early(finding)),
         Entry::Passed(passed) => {
             ("passed", &passed.title, passed.evidence.iter().map(|line| Line::of(2, Ink::Plain, line)).collect())
         }
