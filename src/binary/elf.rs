@@ -215,6 +215,13 @@ impl<'a> Elf<'a> {
         named.map(|section| self.content(section))
     }
 
+    /// The kernels that its host code refers to, as patterns with `*`. Old toolkits keep no such list.
+    pub fn launched_kernels(&self) -> Option<Vec<String>> {
+        let lists: Vec<Region> = self.sections_named(|name| matches!(name, ".nvHRKI" | ".nvHRKE")).flatten().collect();
+        let names = lists.iter().flat_map(|list| list.bytes.split(|byte| *byte == 0)).filter(|name| !name.is_empty());
+        (!lists.is_empty()).then(|| names.map(|name| String::from_utf8_lossy(name).into_owned()).collect())
+    }
+
     /// Whether gcc's `-flto` left only bytecode here, and so no symbols to read.
     pub fn holds_only_bytecode(&self) -> bool {
         !self.is_linked() && self.symbols().is_ok_and(|all| all.iter().any(|s| s.name == "__gnu_lto_slim"))

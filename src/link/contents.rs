@@ -27,6 +27,7 @@ pub struct Unit {
     pub locals: FxHashSet<String>,
     pub is_bytecode: bool,
     pub device: DeviceCode,
+    pub launched_kernels: Option<Vec<String>>,
 }
 
 #[derive(Debug)]
@@ -64,6 +65,7 @@ impl Unit {
         unit.is_bytecode = unit.defines.contains("__gnu_lto_slim");
         if !elf.is_linked() {
             unit.device = DeviceCode::with_symbols(binary);
+            unit.launched_kernels = elf.launched_kernels();
         }
         Ok(unit)
     }

@@ -35,6 +35,9 @@ pub struct Promise {
     of_objects: Kernels,
     /// A repair may compile a source for other targets altogether, but not for fewer.
     of_sources: Kernels,
+    /// nvlink removes those of these that no host code refers to.
+    removable: BTreeSet<String>,
+    launched: Vec<glob::Pattern>,
 }
 
 impl Promise {
@@ -44,7 +47,10 @@ impl Promise {
         let mut promise = Self::default();
         for part in model.users_code().filter(|part| !part.unit.is_device_link() && model.is_reached(*part)) {
             let mut kernels = of_unit(part.unit);
+            let launched = part.unit.launched_kernels.as_ref();
+            promise.launched.extend(launched.into_iter().flatten().filter_map(|name| glob::Pattern::new(name).ok()));
             if part.unit.is_relocatable() {
+                promise.removable.extend(kernels.iter().filter(|_| launched.is_some()).map(|(name, _)| name.clone()));
                 // A device link takes only its own targets, and cannot take one that something called lacks.
                 kernels
                     .retain(|(_, gpu)| asked.contains(gpu) || asked.is_empty() && model.is_complete_for(gpu.target()));
@@ -54,13 +60,21 @@ impl Promise {
         promise
     }
 
+    fn is_unused(&self, kernel: &str) -> bool {
+        self.removable.contains(kernel) && !self.launched.iter().any(|pattern| pattern.matches(kernel))
+    }
+
     /// What a linked file lacks of it.
     pub fn lost_in(&self, host: &Host, output: &Path) -> Option<String> {
         let code = binary::inspect(host, output, |file| Ok(DeviceCode::with_symbols(&file))).unwrap_or_default();
         let kept = in_machine_code(code.runnable());
         let is_narrowed = self.of_sources.intersection(&kept).next().is_some();
         let of_sources = self.of_sources.iter().filter(|_| is_narrowed);
-        let lost = self.of_objects.iter().chain(of_sources).filter(|kernel| !kept.contains(kernel));
+        let lost = self
+            .of_objects
+            .iter()
+            .chain(of_sources)
+            .filter(|kernel| !kept.contains(kernel) && !self.is_unused(&kernel.0));
         let lost: Vec<String> =
             lost.map(|(name, gpu)| format!("{} for {}", names::readable(name), gpu.target())).collect();
         (!lost.is_empty()).then(|| some_of(lost, 3))

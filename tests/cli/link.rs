@@ -69,7 +69,7 @@ fn so_it_is_for_the_forum_threads_and_other_toolchains() {
 #[test]
 fn an_added_device_link_keeps_a_target_that_only_some_kernels_have() {
     let sandbox = Sandbox::with_sources();
-    sandbox.write("extra.cu", "__global__ void extra() {}");
+    sandbox.write("extra.cu", "__global__ void extra() {} void launch() { extra<<<1, 1>>>(); }");
     sandbox.sh("$NVCC13 -gencode arch=compute_75,code=sm_75 -gencode arch=compute_90,code=sm_90 -dc kernel.cu");
     sandbox.sh("$NVCC13 -gencode arch=compute_90,code=sm_90 -dc extra.cu && g++ -c main.cpp");
     let report = sandbox.report("link -- g++ main.o kernel.o extra.o $LIB13/libcudart.so.13 -o app");
