@@ -38,14 +38,16 @@ pub struct Log {
 struct Sieve {
     marks: Vec<bool>,
     long: AhoCorasick,
-    /// The few phrases that are too short to be sampled.
-    short: AhoCorasick,
+    /// The phrases that are too short to be sampled, in groups.
+    short: Vec<AhoCorasick>,
     longest: usize,
 }
 
 impl Sieve {
     const STRIDE: usize = 4;
     const SAMPLE: usize = 8;
+    /// With more phrases than this, aho-corasick gives up its vector search and is five times slower.
+    const GROUP: usize = 64;
 
     fn mark(sample: &[u8]) -> usize {
         let word = u64::from_le_bytes(sample.first_chunk().copied().unwrap_or_default());
@@ -53,7 +55,7 @@ impl Sieve {
     }
 
     fn new() -> Self {
-        let (long, short): (Vec<&str>, Vec<&str>) =
+        let (long, mut short): (Vec<&str>, Vec<&str>) =
             key_phrases().into_iter().partition(|phrase| phrase.len() >= Self::SAMPLE + Self::STRIDE - 1);
         let mut marks = vec![false; 1 << 18];
         // Sampling at the end of a phrase, since many begin with the same common words.
@@ -67,16 +69,17 @@ impl Sieve {
                 .expect("few enough phrases")
         };
         let longest = long.iter().map(|phrase| phrase.len()).max().unwrap_or(0);
-        Self { marks, long: automaton(&long, Some(AhoCorasickKind::DFA)), short: automaton(&short, None), longest }
+        short.sort_unstable();
+        let short = short.chunks(Self::GROUP).map(|group| automaton(group, None)).collect();
+        Self { marks, long: automaton(&long, Some(AhoCorasickKind::DFA)), short, longest }
     }
 
     /// The place of each phrase in `chunk`, with a number that stands for the phrase.
     fn find(&self, chunk: &[u8]) -> Vec<(usize, usize)> {
-        let mut found: Vec<_> = self
-            .short
-            .find_iter(chunk)
-            .map(|hit| (hit.start(), self.long.patterns_len() + hit.pattern().as_usize()))
-            .collect();
+        let mut found = Vec::new();
+        for (group, first) in self.short.iter().zip((self.long.patterns_len()..).step_by(Self::GROUP)) {
+            found.extend(group.find_iter(chunk).map(|hit| (hit.start(), first + hit.pattern().as_usize())));
+        }
         let mut searched = 0;
         for (number, sample) in chunk.windows(Self::SAMPLE).step_by(Self::STRIDE).enumerate() {
             let at = number * Self::STRIDE;
