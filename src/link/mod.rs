@@ -146,6 +146,18 @@ fn withdrawn(mut faults: Vec<Fault>, lost: &str) -> Vec<Fault> {
     faults
 }
 
+/// Whether a reader would take the two for one fault.
+fn is_same(a: &Diagnosis, b: &Diagnosis) -> bool {
+    let agree = |fact| a.get(fact) == b.get(fact);
+    a.cause == b.cause
+        && match a.cause {
+            Cause::MissingObject => agree(Fact::File),
+            Cause::MissingLibrary | Cause::LibraryNotFound | Cause::MissingDeviceLink => agree(Fact::Library),
+            Cause::ToolkitMismatch => a.is_error() == b.is_error(),
+            _ => true,
+        }
+}
+
 fn conclude(
     original: &Command,
     plan: &Plan,
@@ -165,12 +177,6 @@ fn conclude(
         changes: faults.iter().filter_map(|fault| fault.change.clone()).unique().collect(),
         proof: proof.clone(),
     });
-    let is_same = |a: &Diagnosis, b: &Diagnosis| {
-        let key = if a.cause == Cause::MissingObject { Fact::File } else { Fact::Library };
-        a.cause == b.cause
-            && (a.get(key) == b.get(key)
-                || !matches!(a.cause, Cause::MissingLibrary | Cause::MissingObject | Cause::LibraryNotFound))
-    };
     let explains_failure =
         faults.iter().any(|fault| fault.change.is_none() && fault.diagnosis.is_error() && !fault.is_follow_up)
             || faults.iter().any(|fault| fault.is_guess);

@@ -82,6 +82,18 @@ fn an_added_device_link_keeps_a_target_that_only_some_kernels_have() {
 }
 
 #[test]
+#[ignore = "needs CUDA 11 and 12"]
+fn a_runtime_of_another_major_version_is_a_warning_where_it_links() {
+    let sandbox = Sandbox::with_sources();
+    sandbox.write("launch.cu", "__global__ void k() {} int run() { k<<<1, 1>>>(); return 0; }");
+    sandbox.sh("$NVCC12 -c launch.cu && g++ -c main.cpp");
+    for (folder, warnings) in [("$LIB11", vec!["link.toolkit-mismatch"]), ("$LIB12", vec![])] {
+        let report = sandbox.report(&format!("link -- g++ main.o launch.o -L{folder} -lcudart -o app"));
+        assert_eq!((report.errors(), report.ids("warning")), (vec![], warnings));
+    }
+}
+
+#[test]
 fn a_trial_fails_and_succeeds_where_the_real_command_does_and_spares_the_users_files() {
     let sandbox = Sandbox::new();
     sandbox

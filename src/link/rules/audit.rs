@@ -20,6 +20,7 @@ pub fn judge(round: &mut Round, output: &Path) {
         return;
     }
     left_undefined(round);
+    other_runtime(round);
     let Ok(image) = loader::Image::of(round.machine, output) else { return };
     let name = round.tried.output();
     let in_users_words = |mut found: Diagnosis| {
@@ -77,6 +78,25 @@ fn dropped_kernels(round: &mut Round) {
         let has = format!("{part} has only {}", some_of(part.unit.device.codes(), 6));
         round.raise(diagnosis.warning().fact(Fact::File, part).maybe(Fact::Target, lacking).because(has), None);
     }
+}
+
+/// Structs such as cudaDeviceProp change between major versions, and the linker cannot see that.
+fn other_runtime(round: &mut Round) -> Option<()> {
+    let runtime = round.model.library("cudart")?;
+    let linked = round.toolkit_of(runtime)?.release()?;
+    let own = round.model.users_code().filter(|part| round.toolkit_of(part.input).is_none());
+    let mut built = own.filter_map(|part| Some((part, part.unit.toolkit()?)));
+    let (part, built) = built.find(|(_, built)| built.major() != linked.major())?;
+    let diagnosis = Diagnosis::new(Cause::ToolkitMismatch)
+        .warning()
+        .fact(Fact::File, part)
+        .fact(Fact::Wanted, built)
+        .fact(Fact::Found, linked)
+        .using(round.toolkits().first().copied())
+        .because(format!("the link succeeds with {}", runtime.path.as_ref()?))
+        .because("structs and calls differ between major versions, so it may fail when it runs");
+    round.raise(diagnosis, None);
+    Some(())
 }
 
 /// A shared library may leave symbols to whoever loads it, but CUDA's are rarely meant that way.

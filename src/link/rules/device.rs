@@ -8,6 +8,7 @@ use crate::base::text::some_of;
 use crate::binary::{self, Binary, DeviceCode, Kind, names};
 use crate::cause::{Cause, Diagnosis, Fact, Tag};
 use crate::compile::{self, targets};
+use crate::link::contents::Unit;
 use crate::link::model::{Input, Part};
 use crate::messages::Undefined;
 use crate::provider::{self, Difference, catalogue};
@@ -18,6 +19,7 @@ enum Reason {
     Runtime,
     /// These name a unit of the model by its place among all units.
     Unread(usize),
+    LinkedAlready(usize),
     OtherTarget(usize),
     NotRelocatable(usize),
     InSharedLibrary(usize),
@@ -66,12 +68,15 @@ fn reason(round: &Round, name: &str) -> Reason {
     {
         let is_read = round.plan.device_link.is_some()
             || part.input.path.as_ref().is_some_and(|path| round.model.device_inputs.contains(path));
-        return if is_read { Reason::OtherTarget(index) } else { Reason::Unread(index) };
+        let has_targets = link_targets(round).iter().all(|target| part.unit.links_for(*target));
+        return match (has_targets && part.input.units().iter().any(Unit::is_device_link), is_read) {
+            (true, _) => Reason::LinkedAlready(index),
+            (false, true) => Reason::OtherTarget(index),
+            (false, false) => Reason::Unread(index),
+        };
     }
     let holder = parts().find(|(_, part)| !part.unit.is_relocatable() && holds_in_any_form(round, part, name));
-    let defines = |unit: &crate::link::contents::Unit| {
-        unit.is_relocatable() && (unit.defines_on_device(name) || unit.defines.contains(name))
-    };
+    let defines = |unit: &Unit| unit.is_relocatable() && (unit.defines_on_device(name) || unit.defines.contains(name));
     let unlinked = round.unlinked().iter().positions(|file| file.contents.units.iter().any(defines));
     let suits = |index: &usize| {
         let contents = &round.unlinked()[*index].contents;
@@ -99,6 +104,15 @@ pub fn judge(round: &mut Round, undefined: &[&Undefined]) {
                 let advice = device_link::reveal(round, parts[index].input);
                 let unread = round.about(Cause::MissingDeviceLink, &names).fact(Fact::File, parts[index]);
                 round.raise_instead(unread, advice);
+            }
+            Reason::LinkedAlready(index) => {
+                let archive = parts[index].input.name();
+                let seen = format!(
+                    "{} defines it, but nvlink skips what an archive's own device link has taken",
+                    parts[index]
+                );
+                let diagnosis = round.about(Cause::MissingDeviceLink, &names).fact(Fact::Library, archive);
+                round.raise(diagnosis.because(seen).only_advising("linked-already"), None);
             }
             Reason::OtherTarget(index) => {
                 let diagnosis = round.about(Cause::ArchMismatch, &names);

@@ -125,7 +125,12 @@ fn take(round: &mut Round, input: &Input, found: &Path) -> String {
         round.replace(input, [Argument::new(found)]);
         return format!("Link {found} in place of {}", input.word);
     }
-    let flags = (!is_searched).then(|| format!("-L{folder}")).into_iter();
+    let is_added =
+        round.plan.command.arguments.iter().any(|argument| argument.library_folder() == Some(folder.as_str()));
+    if is_plain && is_added {
+        return format!("Add -L{folder}, which holds {file}");
+    }
+    let flags = (!is_searched && !is_added).then(|| format!("-L{folder}")).into_iter();
     let flags: Vec<String> = flags.chain([if is_plain { input.word.clone() } else { format!("-l:{file}") }]).collect();
     match round.argument(input).filter(|argument| argument.library().is_some_and(|name| !name.contains(','))) {
         Some(_) => round.replace(input, flags.iter().map(Argument::new)),
@@ -193,9 +198,15 @@ fn library_not_found(round: &mut Round, input: &Input) {
         format!("{word} does not exist")
     };
     let diagnosis = Diagnosis::new(Cause::LibraryNotFound).fact(Fact::Library, word).because(seen).because_all(lost);
-    let is_follow_up = round.was_added(input) || round.tried.program != round.context.original.program;
+    let is_follow_up = round.was_added(input) || round.has_changed_toolchain();
     if let Some(found) = found {
+        let before = round.plan.command.clone();
         let advice = take(round, input, &found);
+        let folder = found.parent().map(Path::as_str);
+        let mut earlier = round.faults.iter_mut().filter(|_| round.plan.command == before);
+        if let Some(same) = earlier.find(|fault| fault.diagnosis.get(Fact::Folder) == folder) {
+            return same.diagnosis.evidence.push(format!("{word} is not found either, and is in the same folder"));
+        }
         let diagnosis = diagnosis
             .maybe(Fact::Folder, found.parent().filter(|folder| *folder != "").or(Some(".".as_ref())))
             .tag(Tag::Installed)

@@ -114,6 +114,12 @@ impl<'a> Round<'a> {
         self.argument(input).is_some_and(|argument| !self.context.original.arguments.contains(argument))
     }
 
+    /// Whether an earlier change took another driver, or another folder in place of the user's.
+    fn has_changed_toolchain(&self) -> bool {
+        let mut folders = self.context.original.arguments.iter().filter(|argument| argument.library_folder().is_some());
+        self.tried.program != self.context.original.program || folders.any(|own| !self.tried.arguments.contains(own))
+    }
+
     fn replace(&mut self, input: &Input, new: impl IntoIterator<Item = Argument>) {
         if let Some(old) = self.argument(input) {
             self.plan.command.replace(|argument| argument == old, new);
