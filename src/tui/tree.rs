@@ -25,6 +25,16 @@ pub enum Shown {
     Device,
 }
 
+/// A file lists its local symbols first, and they are the least wanted.
+fn rank(symbol: &Symbol) -> u8 {
+    match symbol.status {
+        SymbolStatus::Missing => 0,
+        SymbolStatus::Exported => 1,
+        SymbolStatus::Imported => 2,
+        SymbolStatus::Local => 3,
+    }
+}
+
 impl Shown {
     pub fn next(self) -> Self {
         match self {
@@ -75,8 +85,9 @@ impl Tree {
             for member in file.symbols.chunk_by(|a, b| a.member == b.member).filter(|_| is_open(Row::File(index))) {
                 let (head, places) = (Row::Member(index, start as u32), start..start + member.len());
                 start += member.len();
-                let mut symbols =
-                    places.filter(|place| found[*place]).map(|place| Row::Symbol(index, place as u32)).peekable();
+                let mut places: Vec<usize> = places.filter(|place| found[*place]).collect();
+                places.sort_by_cached_key(|place| rank(&file.symbols[*place]));
+                let mut symbols = places.into_iter().map(|place| Row::Symbol(index, place as u32)).peekable();
                 self.rows.extend((member[0].member.is_some() && symbols.peek().is_some()).then_some(head));
                 self.rows.extend(symbols.filter(|_| is_open(head)));
             }
