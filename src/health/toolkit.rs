@@ -52,6 +52,10 @@ pub fn presence(inventory: &Inventory, verdict: &mut Verdict) {
         });
     };
     let place = format!("{} is in {}", toolkit.label(), toolkit.path);
+    if toolkit.is_locked {
+        let locked = Diagnosis::new(Cause::ToolkitBroken).fact(Fact::Folder, &toolkit.path).only_advising("locked");
+        return verdict.raise(locked.because("permission to enter it is denied").error_if(is_needed));
+    }
     if !toolkit.can_compile() {
         let lacks = (!toolkit.missing.is_empty()).then(|| format!("it lacks {}", some_of(&toolkit.missing, 6)));
         let fails = toolkit.nvcc_error.as_ref().map(|why| format!("nvcc --version does not work: {why}"));

@@ -52,6 +52,12 @@ impl Host {
         self.metadata(path).is_some()
     }
 
+    /// Whether it is a folder that this user may not enter.
+    pub fn is_locked(&self, folder: &Path) -> bool {
+        let inside = self.locate(folder).and_then(|located| fs::metadata(located.join(".")));
+        inside.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+    }
+
     pub fn is_file(&self, path: impl AsRef<Path>) -> bool {
         self.metadata(path).is_some_and(|found| found.is_file())
     }

@@ -92,6 +92,9 @@ fn a_user_who_is_not_root_can_do_it_all_and_is_told_what_was_denied() {
     };
     let unknown = as_user("CUDA_HOME=$PWD/locked/cuda ./cudoctor --json --no-probes")["unknown"].clone();
     assert!(items(&unknown).iter().any(|entry| entry["why"] == "permission denied"), "{unknown}");
+    sandbox.sh("mkdir -p image/usr/local; mkdir -m 0 image/usr/local/cuda");
+    let findings = as_user("./cudoctor --json --root image")["findings"].to_string();
+    assert!(findings.contains("cannot read the toolkit") && !findings.contains("Reinstall"), "{findings}");
     for command in ["link", "build"] {
         assert_eq!(
             as_user(&format!("./cudoctor --json {command} -- g++ main.o -o /dev/null"))["repair"]["verified"],
@@ -99,7 +102,7 @@ fn a_user_who_is_not_root_can_do_it_all_and_is_told_what_was_denied() {
             "{command}"
         );
     }
-    sandbox.sh("rmdir locked");
+    sandbox.sh("rmdir locked image/usr/local/cuda");
 }
 
 #[test]

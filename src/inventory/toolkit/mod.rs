@@ -70,6 +70,8 @@ pub struct Toolkit {
     pub parts: Vec<String>,
     /// What a build needs and this toolkit lacks.
     pub missing: Vec<String>,
+    /// This user may not enter its folder, so its parts are unknown.
+    pub is_locked: bool,
     pub header_version: Option<Version>,
     pub runtime_version: Option<Version>,
     /// The processor that its runtime is for.

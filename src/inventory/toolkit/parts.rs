@@ -47,7 +47,10 @@ pub fn read(machine: &Machine, top: &Path) -> Option<Toolkit> {
     let (version, source) = version(machine, &toolkit).unzip();
     toolkit.version = version;
     toolkit.source = source.unwrap_or_else(|| top.to_string());
-    toolkit.missing = missing_parts(host, &toolkit);
+    toolkit.is_locked = host.is_locked(&toolkit.path);
+    if !toolkit.is_locked {
+        toolkit.missing = missing_parts(host, &toolkit);
+    }
     Some(toolkit)
 }
 
