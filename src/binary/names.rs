@@ -31,8 +31,15 @@ pub fn demangled(name: &str) -> Option<String> {
     demangle_with(name, &DemangleOptions::new())
 }
 
+/// With -rdc, nvcc puts a counted name of the file before that of a static kernel or variable.
+fn without_file_prefix(name: &str) -> Option<&str> {
+    let (length, rest) = name.strip_prefix("__nv_static_")?.split_once('_')?;
+    rest.get(length.parse().ok()?..)?.strip_prefix('_')
+}
+
 /// The name as a person reads it.
 pub fn readable(name: &str) -> Cow<'_, str> {
+    let name = without_file_prefix(name).unwrap_or(name);
     demangled(name).map_or(name.into(), Cow::from)
 }
 
@@ -108,6 +115,12 @@ mod tests {
         assert_eq!(identifier("void ns::k<std::pair<int, int> >(float*)"), "k");
         assert_eq!(identifier("vtable for ns::Shape"), "Shape");
         assert_eq!(identifier("ns::Vec::operator+(int)"), "Vec");
+    }
+
+    #[test]
+    fn a_static_kernel_is_read_without_its_file() {
+        assert_eq!(readable("__nv_static_23__c9980dea_4_s_cu__Z2unv__Z2stv"), "st()");
+        assert_eq!(readable("__nv_static_99_short"), "__nv_static_99_short");
     }
 
     #[test]

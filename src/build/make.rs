@@ -48,6 +48,18 @@ pub fn command_without_program(project: &Project, output: &Text) -> Option<Comma
     planned(project, &[]).into_iter().find(|command| command.program_path(&project.machine.host).is_none())
 }
 
+/// The variable that this Makefile's nvcc recipes take their flags from; one for nvcc alone is preferred.
+pub fn nvcc_variable(project: &Project) -> Option<String> {
+    let files = if is_make(project.words) { build_files(project) } else { Vec::new() };
+    let lines = files.iter().flat_map(|file| file.text.lines());
+    let compiles = lines.filter(|line| regex!(r"^\t.*(?i:nvcc).* -(?:c|dc)\b|^\t.*(?i:nvcc).*\$<").is_match(line));
+    let names = compiles.flat_map(|line| regex!(r"\$[({](\w*(?:FLAGS|OPTS|OPTIONS))[)}]").captures_iter(line));
+    names
+        .map(|found| found[1].to_owned())
+        .min_by_key(|name| !regex!("NV|CU").is_match(name))
+        .filter(|name| regex!("NV|CU|^FLAGS$").is_match(name))
+}
+
 /// Says where this Makefile's link takes libraries: in a variable that follows the objects, or only in the recipe.
 pub fn place_libraries(project: &Project, diagnosis: &mut Diagnosis) {
     let adds_library = matches!(

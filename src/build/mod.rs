@@ -103,7 +103,8 @@ pub fn run(machine: &Machine, words: &[String], may_trace: bool, progress: Progr
                 .because_all(messages::first_errors(&text, 4)),
         );
     }
-    let around = setting(&project, &text, failed.as_ref().map(|(_, command)| command));
+    let mut around = setting(&project, &text, failed.as_ref().map(|(_, command)| command));
+    around.facts.extend(make::nvcc_variable(&project).map(|name| (Fact::NvccVariable, vec![name])));
     for diagnosis in diagnoses {
         diagnosis.setting.fill_from(&around);
         project.cache.iter().for_each(|cache| cache.advise(&machine.host, diagnosis));

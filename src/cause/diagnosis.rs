@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::{Cause, Severity};
-use crate::base::{Capability, text};
+use crate::base::{Capability, Target, text};
 use crate::inventory::{Machine, Toolkit, tables};
 use crate::provider::catalogue;
 use crate::search::linker;
@@ -15,6 +16,8 @@ use crate::search::linker;
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Fact {
+    /// The GPU targets to build for, as CMake lists them.
+    Architectures,
     /// The folder of the nvcc to use.
     Bin,
     /// The name that the user's build gives to what it makes.
@@ -33,6 +36,8 @@ pub enum Fact {
     Folder,
     /// What is there, where `Wanted` is what is needed.
     Found,
+    /// The GPU targets to build for, as nvcc's flags.
+    Gencode,
     Gpu,
     Group,
     Header,
@@ -43,6 +48,10 @@ pub enum Fact {
     Limit,
     /// A GPU target as a bare number: 87.
     Number,
+    /// The make variable that holds nvcc's flags.
+    NvccVariable,
+    /// The inputs of a device link.
+    Objects,
     Option,
     Other,
     Package,
@@ -132,6 +141,14 @@ impl Setting {
         self.set(Fact::Gpu, gpu.target());
         self.set(Fact::Number, gpu.0);
         self.set(Fact::Capability, gpu);
+        self.set_targets(&[gpu.target()]);
+    }
+
+    fn set_targets(&mut self, targets: &[Target]) {
+        let numbers = targets.iter().map(|target| target.number()).join(";");
+        self.set(Fact::Architectures, if targets.len() > 1 { format!("\"{numbers}\"") } else { numbers });
+        let gencode = |target: &Target| format!("-gencode arch=compute_{},code={target}", target.number());
+        self.facts.insert(Fact::Gencode, targets.iter().map(gencode).collect());
     }
 
     fn set_toolkit(&mut self, toolkit: &Toolkit) {
@@ -239,6 +256,14 @@ impl Diagnosis {
         self
     }
 
+    /// All of the targets, for the edits that can name several.
+    pub fn for_targets(mut self, targets: &[Target]) -> Self {
+        if !targets.is_empty() {
+            self.setting.set_targets(targets);
+        }
+        self
+    }
+
     /// The toolkit to switch to.
     pub fn using(mut self, toolkit: Option<&Toolkit>) -> Self {
         toolkit.into_iter().for_each(|toolkit| self.setting.set_toolkit(toolkit));
@@ -273,9 +298,9 @@ impl Diagnosis {
         let modern: Vec<String> =
             spelled(|library, is_static| Some(library.cmake.clone()? + if is_static { "_static" } else { "" }));
         let old = spelled(|library, _| Some(format!("${{{}}}", library.findcuda.as_ref()?)));
-        let setup =
-            modern.iter().any(|name| name.starts_with("CUDA::")).then_some("find_package(CUDAToolkit REQUIRED)\n");
-        self.maybe(Fact::CmakeSetup, setup)
+        let packages = modern.iter().filter_map(|name| Some(name.split_once("::")?.0)).unique();
+        let find = |name| format!("find_package({} REQUIRED)\n", if name == "CUDA" { "CUDAToolkit" } else { name });
+        self.fact(Fact::CmakeSetup, packages.map(find).join(""))
             .words(Fact::CmakeLibraries, modern)
             .words(Fact::FindcudaLibraries, old)
             .words(Fact::Flags, flags)

@@ -183,6 +183,7 @@ fn conclude(
     for Fault { mut diagnosis, change, is_guess, .. } in faults.into_iter().filter(|fault| !fault.is_follow_up) {
         if is_guess && change.is_some() && proof.is_none() {
             diagnosis.setting.facts.remove(&Fact::Instead);
+            diagnosis.setting.tags.remove(&Tag::Placed);
         }
         diagnosis.attempt = repair
             .as_ref()

@@ -122,6 +122,20 @@ fn three_hard_coded_faults_are_found_in_one_run_each_with_its_place() {
 }
 
 #[test]
+fn a_makefile_gets_its_own_nvcc_variable_and_a_device_link_of_every_object() {
+    let sandbox = project(13);
+    let rules =
+        "app: main.o caller.o twice.o\n\tg++ $^ $(LIB13)/libcudart.so.13 -o $@\n%.o: %.cu\n\tnvcc $(NVFLAGS) -c $<\n";
+    sandbox.sh("rm main.c");
+    sandbox.write("Makefile", format!("NVFLAGS = -arch=sm_86\nexport LIBRARY_PATH = $(LIB13)\n{rules}"));
+    for id in ["link.needs-rdc", "link.missing-device-link"] {
+        let lines = snippet(&sandbox.report("build -- make -B"), id);
+        sandbox.write("Makefile", format!("{}{lines}\n", sandbox.read("Makefile")));
+    }
+    sandbox.sh("make");
+}
+
+#[test]
 fn a_watched_build_can_be_repaired_by_recompiling() {
     let sandbox = project(13);
     sandbox.write_program(

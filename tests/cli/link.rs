@@ -94,6 +94,19 @@ fn a_runtime_of_another_major_version_is_a_warning_where_it_links() {
 }
 
 #[test]
+fn a_missing_instance_and_a_library_in_capitals_get_their_own_advice() {
+    let sandbox = Sandbox::new();
+    sandbox.write("sum.cpp", "template <class T> T sum(T a) { return a; } template float sum(float);");
+    sandbox.write("use.cpp", "template <class T> T sum(T); int main() { return sum(1.0); }");
+    sandbox.sh("g++ -c sum.cpp use.cpp");
+    let advice = |link: &str| sandbox.report(&format!("link -- g++ {link}"))["findings"][0]["fixes"][0].to_string();
+    let instance = "template double sum<double>(double);";
+    assert!(advice("use.o sum.o").contains(instance));
+    sandbox.write("sum.cpp", sandbox.read("sum.cpp") + instance);
+    assert!(advice("use.o sum.cpp -lPthread").contains("Write -lpthread in place of -lPthread"));
+}
+
+#[test]
 fn a_trial_fails_and_succeeds_where_the_real_command_does_and_spares_the_users_files() {
     let sandbox = Sandbox::new();
     sandbox

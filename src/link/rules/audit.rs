@@ -64,12 +64,9 @@ fn dropped_kernels(round: &mut Round) {
         let lacking = targets.iter().filter(|target| !part.unit.links_for(**target)).count();
         (part, lacking == targets.len(), lacking, targets)
     });
-    let Some((part, is_total, _, targets)) =
-        judged.filter(|(_, _, lacking, _)| *lacking > 0).min_by_key(|(_, is_total, ..)| !is_total)
-    else {
-        return;
-    };
-    let kernels = some_of(part.unit.kernels().unique().map(names::readable), 3);
+    let worst = judged.filter(|(_, _, lacking, _)| *lacking > 0).min_set_by_key(|(_, is_total, ..)| !is_total);
+    let Some((part, is_total, _, targets)) = worst.first().cloned() else { return };
+    let kernels = some_of(worst.iter().flat_map(|(part, ..)| part.unit.kernels()).unique().map(names::readable), 3);
     let diagnosis = Diagnosis::new(Cause::ArchMismatch).because(format!("the link succeeds, but without {kernels}"));
     if is_total {
         device::other_target(round, diagnosis, part, &targets);

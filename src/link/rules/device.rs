@@ -156,7 +156,8 @@ pub fn other_target(round: &mut Round, diagnosis: Diagnosis, part: Part, wanted:
     };
     let is_retargeted = round.plan.recompiles.is_empty() && advice.is_some();
     let target = common.first().filter(|_| is_retargeted).or(lacking.first()).map(|target| target.capability);
-    round.raise_instead(diagnosis.for_gpu(target), advice);
+    let all = if is_retargeted { &common } else { wanted };
+    round.raise_instead(diagnosis.for_gpu(target).for_targets(all), advice);
 }
 
 fn runtime(round: &mut Round, names: &[&Undefined]) {

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::Round;
 use crate::base::Target;
 use crate::binary::{CodeKind, Kind};
+use crate::cause::{Diagnosis, Fact};
 use crate::compile::{self, targets};
 use crate::inventory::Toolkit;
 use crate::link::contents::{REGISTRATION, Unit};
@@ -13,7 +14,8 @@ use crate::link::model::{Input, Part};
 use crate::trial::{Argument, Command, Driver};
 
 pub fn relocatable<'a>(round: &Round<'a>) -> Vec<Part<'a>> {
-    round.model.users_code().filter(|part| part.unit.is_relocatable() && round.model.is_reached(*part)).collect()
+    let unlinked = round.model.users_code().filter(|part| part.input.kind() != Some(Kind::SharedLibrary));
+    unlinked.filter(|part| part.unit.is_relocatable() && round.model.is_reached(*part)).collect()
 }
 
 /// The targets that every one of these units can be linked for. Those with machine code are preferred.
@@ -85,7 +87,10 @@ fn step(round: &Round, toolkit: &Toolkit, output: &str, takes_all: bool) -> Opti
     });
     // What LTO code calls cannot be read, so its archives may be needed with no member taken.
     let is_lto = |part: &Part| part.unit.device.images.iter().any(|image| image.code.kind == CodeKind::Lto);
-    let is_used = |part: &Part| is_lto(part) || round.model.loaded().any(|other| other.index == part.index);
+    // nvlink reads all of an archive, so one that was added for another's untaken member belongs here too.
+    let is_used = |part: &Part| {
+        is_lto(part) || round.was_added(part.input) || round.model.loaded().any(|other| other.index == part.index)
+    };
     let all: Vec<Part> = all.filter(|part| is_used(part) && (takes_all || !is_registered(part))).collect();
     parts.retain(|part| takes_all || !is_registered(part));
     let mut targets = keeping_kernels(round, if parts.is_empty() { &all } else { &parts });
@@ -136,6 +141,16 @@ pub fn add(round: &mut Round, takes_all: bool) -> Option<String> {
     let targets = step.arguments.iter().flat_map(targets::named_in).unique().join(", ");
     round.plan.device_link = Some(step);
     Some(targets)
+}
+
+/// The added step's inputs and targets, for a build file that is to run the same.
+pub fn described(round: &Round, diagnosis: Diagnosis) -> Diagnosis {
+    let Some(step) = &round.plan.device_link else { return diagnosis };
+    let objects = step.arguments.iter().filter_map(Argument::file).map(ToString::to_string);
+    let flags = step.arguments.iter().filter(|flag| targets::is_target_flag(flag) || flag.is(&["-dlto", "-Xcompiler"]));
+    diagnosis
+        .words(Fact::Objects, objects.collect())
+        .words(Fact::Flags, flags.flat_map(|flag| flag.words.clone()).collect())
 }
 
 /// Brings an added device link up to date with the inputs, which other changes may have added to.

@@ -215,6 +215,15 @@ fn library_not_found(round: &mut Round, input: &Input) {
         round.raise_instead(diagnosis.tag_if(Tag::Placed, is_renamed), Some(advice)).is_follow_up = is_follow_up;
         return;
     }
+    let lower = name.to_lowercase();
+    if round.argument(input).is_some_and(|own| own.library() == Some(name))
+        && find_library(round, &lower, None, only_static).is_some()
+    {
+        round.replace(input, [Argument::new(format!("-l{lower}"))]);
+        let advice = format!("Write -l{lower} in place of {word}: the name is in lower case");
+        round.raise_instead(diagnosis.tag(Tag::Installed).tag(Tag::Placed), Some(advice));
+        return;
+    }
     let removal = catalogue::removal(&format!("lib{name}")).map(|removal| format!("lib{name} was {removal}"));
     let package = catalogue::library_named(name).and_then(|library| library.package.as_ref());
     let diagnosis = diagnosis
@@ -233,7 +242,9 @@ fn library_not_found(round: &mut Round, input: &Input) {
     if can_drop {
         round.replace(input, []);
     }
-    round.raise_instead(diagnosis, can_drop.then(|| format!("Take {word} off the link"))).is_guess = true;
+    round
+        .raise_instead(diagnosis.tag_if(Tag::Placed, can_drop), can_drop.then(|| format!("Take {word} off the link")))
+        .is_guess = true;
 }
 
 fn file_not_found(round: &mut Round, input: &Input) {

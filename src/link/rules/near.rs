@@ -70,6 +70,20 @@ pub fn hidden(round: &mut Round, names: &mut Names) {
     }
 }
 
+/// A unit that holds the same template for other arguments, with that instance.
+pub fn other_instance<'a>(round: &Round<'a>, wanted: &str) -> Option<(Part<'a>, String)> {
+    let (base, identifier) = (names::base_name(wanted), names::identifier(wanted));
+    let template =
+        base.split_inclusive('<').next().filter(|start| start.ends_with('<') && !start.starts_with("std::"))?;
+    let is_sibling = |name: &&String| {
+        name.contains(&identifier)
+            && names::base_name(name).starts_with(template)
+            && names::identifier(name) == identifier
+    };
+    let mut own = round.model.parts().filter(|part| part.input.place.is_some());
+    own.find_map(|part| Some((part, names::readable(part.unit.defines.iter().filter(is_sibling).min()?).to_string())))
+}
+
 struct Near<'a> {
     difference: Difference,
     input: &'a Input,

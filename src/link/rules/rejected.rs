@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{Fault, Round, device_link};
 use crate::base::text::some_of;
-use crate::base::{Capability, Path};
+use crate::base::{Capability, Path, regex};
 use crate::binary::Kind;
 use crate::binary::names::readable;
 use crate::cause::{Cause, Diagnosis, Fact, Tag};
@@ -147,7 +147,21 @@ fn not_pic(round: &mut Round, diagnosis: Diagnosis) {
     } else {
         None
     };
+    let diagnosis = diagnosis.maybe(Fact::Other, part.and_then(|part| part.input.library_name()));
     round.raise_instead(diagnosis.maybe(Fact::File, part).tag_if(Tag::Program, is_program && advice.is_none()), advice);
+}
+
+/// Whether one source has all of another in it, through `#include`.
+fn includes(round: &Round, outer: &Part, inner: &Part) -> bool {
+    let name = Path::new(&inner.input.word).file_name();
+    let names_it = |text: String| {
+        let mut included = regex!(r#"(?m)^\s*#\s*include\s*["<]([^">]+)"#).captures_iter(&text);
+        included.any(|found| Path::new(&found[1]).file_name() == name)
+    };
+    outer.index != inner.index
+        && outer.input.is_source
+        && inner.input.is_source
+        && round.machine.host.read_text(round.tried.folder.join(&outer.input.word)).is_some_and(names_it)
 }
 
 fn duplicate(round: &mut Round, group: &[Diagnosis]) {
@@ -183,6 +197,12 @@ fn duplicate(round: &mut Round, group: &[Diagnosis]) {
         let copies = objects().filter(|part| !part.input.is_source && parts.iter().any(|other| is_copy(part, other)));
         copies.min_by_key(|part| kernels::of_unit(part.unit).len()).copied()
     });
+    if let Some((outer, inner)) = parts.iter().cartesian_product(&parts).find(|(a, b)| includes(round, a, b)) {
+        round.replace(inner.input, []);
+        let advice = format!("Leave {inner} off the command: {outer} includes it");
+        round.raise_instead(diagnosis.tag(Tag::Placed), Some(advice));
+        return;
+    }
     let diagnosis = diagnosis.tag_if(Tag::Placed, repeated.is_some() || name.starts_with(REGISTRATION));
     let links = objects().rev().filter(|_| name.starts_with(REGISTRATION));
     let spare_link = links.min_by_key(|part| kernels::of_unit(part.unit).len()).copied();

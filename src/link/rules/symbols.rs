@@ -49,6 +49,11 @@ fn registrations(round: &mut Round, names: &mut Names) {
     let unregistered = take(names, |name| name.name.starts_with(REGISTRATION));
     let Some(first) = unregistered.first().or(lost.first()) else { return };
     let part = model.needers(&first.name).next();
+    if let Some(library) = part.filter(|part| part.input.kind() == Some(Kind::SharedLibrary) && lost.is_empty()) {
+        let unfinished = round.about(Cause::MissingDeviceLink, &unregistered).fact(Fact::File, library);
+        round.raise(unfinished.only_advising("in-shared-library"), None);
+        return;
+    }
     let old_link = model.users_code().find(|part| part.unit.is_device_link());
     let source = |name: &&Undefined| names::registered_source(&name.name).map(String::from);
     let was_recompiled =
@@ -63,8 +68,10 @@ fn registrations(round: &mut Round, names: &mut Names) {
             inputs.filter(|_| !was_off).filter_map(|part| device_link::reveal(round, part.input)).collect();
         revealed.into_iter().next().or(was_off.then(|| "Take -nodlink off, so that nvcc runs the device link".into()))
     } else {
-        device_link::add(round, false)
-            .map(|targets| format!("Add a device link for {targets}, and link its object before the libraries"))
+        device_link::add(round, false).map(|targets| match old_link.filter(|old| !old.input.is_library()) {
+            Some(old) => format!("Run one device link of all the objects for {targets}, in place of {old}"),
+            None => format!("Add a device link for {targets}, and link its object before the libraries"),
+        })
     };
     let relocatable = device_link::relocatable(round);
     let targets = device_link::common_targets(&relocatable);
@@ -75,10 +82,8 @@ fn registrations(round: &mut Round, names: &mut Names) {
         }
         None => {
             let partial = old_link.map(|old| format!("{old} is a device link, but not of these"));
-            let missing = round
-                .about(Cause::MissingDeviceLink, &unregistered)
-                .maybe(Fact::Target, targets.first())
-                .because_all(partial);
+            let missing = round.about(Cause::MissingDeviceLink, &unregistered).because_all(partial);
+            let missing = device_link::described(round, missing);
             missing
                 .because("only a device link defines these; it is asked for by -rdc=true or -dc")
                 .maybe(Fact::Other, part.and_then(|part| part.input.library_name()))
@@ -126,6 +131,14 @@ fn bytecode(round: &mut Round, names: &mut Names) {
 
 fn unexplained(round: &mut Round, names: &mut Names) {
     let names = std::mem::take(names);
+    if let Some((name, (part, other))) =
+        names.iter().find_map(|name| Some((name, near::other_instance(round, &name.name)?)))
+    {
+        let diagnosis = round.about(Cause::MissingObject, &names).fact(Fact::Symbol, names::readable(&name.name));
+        let diagnosis = diagnosis.fact(Fact::Other, part).because(format!("{part} has {other}, but not this instance"));
+        round.raise(diagnosis.only_advising("instantiate"), None);
+        return;
+    }
     let host = &round.machine.host;
     let in_source = names.iter().find(|name| round.context.nearby().source_defining(host, &name.name).is_some());
     let of_a_class = names.iter().find(|name| name.name.starts_with("_ZTV") || name.name == "main");
