@@ -1,13 +1,14 @@
 //! Why nvlink lacks a function of the device runtime, cudadevrt.
 
+use itertools::Itertools;
+
 use super::device::link_targets;
 use super::{Round, device_link};
 use crate::base::text::some_of;
 use crate::cause::{Cause, Fact, Tag};
-use crate::compile::{self};
+use crate::compile;
 use crate::messages::Undefined;
 use crate::trial::Argument;
-use itertools::Itertools;
 
 pub fn judge(round: &mut Round, names: &[&Undefined]) {
     let machine = round.machine;

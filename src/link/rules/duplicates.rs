@@ -1,5 +1,7 @@
 //! A symbol that two inputs define.
 
+use itertools::Itertools;
+
 use super::Round;
 use crate::base::text::some_of;
 use crate::base::{Path, regex};
@@ -9,7 +11,6 @@ use crate::cause::{Cause, Diagnosis, Fact, Tag};
 use crate::link::contents::REGISTRATION;
 use crate::link::kernels;
 use crate::link::model::Part;
-use itertools::Itertools;
 
 /// Whether one source has all of another in it, through `#include`.
 fn includes(round: &Round, outer: &Part, inner: &Part) -> bool {
