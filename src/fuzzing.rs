@@ -26,6 +26,8 @@ pub fn binary(bytes: &[u8]) {
                 let _ = member.inspect(&Host::default(), "".as_ref(), |binary| Ok(read_all(&binary)));
             }
         }
+        // Its members are other files.
+        Ok(Binary::Archive(thin)) => thin.members().for_each(drop),
         Ok(binary) => read_all(&binary),
         Err(_) => {}
     }

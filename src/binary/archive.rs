@@ -1,7 +1,9 @@
 //! Static libraries. goblin refuses thin and 64-bit ones and merges equal names, so `object` reads them.
 
-use object::read::archive::ArchiveFile;
+use itertools::Either;
+use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset};
 
+use super::thin;
 use super::{Binary, Error, Result, damaged};
 use crate::base::Path;
 use crate::host::{Host, Region};
@@ -24,6 +26,8 @@ enum Content<'a> {
     Inside(Region<'a>),
     /// A thin archive holds only the path.
     Beside,
+    /// The path is that of another archive, and the member's header is at this offset in it.
+    InOther(u64),
     Cut,
 }
 
@@ -43,30 +47,46 @@ impl<'a> Archive<'a> {
 
     /// Every member; a damaged header ends the list with a member that cannot be read.
     pub fn members(&self) -> impl Iterator<Item = Member<'a>> {
-        self.file.members().map(|member| {
-            let Ok(member) = member else {
-                return Member { name: "the rest of the archive".into(), content: Content::Cut };
-            };
-            let (start, size) = member.file_range();
-            let content = match self.region.part(start, size) {
-                _ if member.is_thin() => Content::Beside,
-                Some(region) => Content::Inside(region),
-                None => Content::Cut,
-            };
-            Member { name: String::from_utf8_lossy(member.name()).into_owned(), content }
-        })
+        if !self.is_thin() {
+            let region = self.region;
+            return Either::Left(self.file.members().map(move |member| Member::inside(region, member)));
+        }
+        Either::Right(thin::entries(self.region.bytes).map(|entry| match entry {
+            Some(entry) => Member { name: entry.path, content: entry.offset.map_or(Content::Beside, Content::InOther) },
+            None => Member::rest(),
+        }))
     }
 }
 
-impl Member<'_> {
+impl<'a> Member<'a> {
+    fn rest() -> Self {
+        Self { name: "the rest of the archive".into(), content: Content::Cut }
+    }
+
+    fn inside(archive: Region<'a>, member: object::Result<ArchiveMember>) -> Self {
+        let Ok(member) = member else { return Self::rest() };
+        let (start, size) = member.file_range();
+        let content = archive.part(start, size).map_or(Content::Cut, Content::Inside);
+        Self { name: String::from_utf8_lossy(member.name()).into_owned(), content }
+    }
+
     pub fn inspect<T>(&self, host: &Host, archive: &Path, read: impl FnOnce(Binary) -> Result<T>) -> Result<T> {
         let one_object = |binary: Binary| match binary {
             Binary::Archive(_) | Binary::Script(_) => Err(Error::Foreign("an archive or script inside an archive")),
             binary => read(binary),
         };
+        let beside = || archive.with_file_name("").join(&self.name);
         match self.content {
             Content::Inside(region) => one_object(Binary::parse(region)?),
-            Content::Beside => super::inspect(host, &archive.with_file_name("").join(&self.name), one_object),
+            Content::Beside => super::inspect(host, &beside(), one_object),
+            Content::InOther(offset) => {
+                let map = host.map(beside())?;
+                let other = Archive::parse(map.region())?;
+                match Member::inside(other.region, other.file.member(ArchiveOffset(offset))).content {
+                    Content::Inside(region) if !other.is_thin() => one_object(Binary::parse(region)?),
+                    _ => Err(damaged("it has changed since the thin archive was made")),
+                }
+            }
             Content::Cut => Err(damaged("the archive ends before this member does")),
         }
     }

@@ -11,6 +11,7 @@ mod lookup;
 pub mod names;
 mod ptx;
 pub mod script;
+mod thin;
 mod versions;
 
 use schemars::JsonSchema;

@@ -37,10 +37,12 @@ fn with_objects() -> Sandbox {
 fn exports_agree_with_nm() {
     let sandbox = with_objects();
     sandbox.sh("mkdir a; cp twice.o a/caller.o; ar qc same.a caller.o a/caller.o; ar rcT thin.a caller.o twice.o");
+    sandbox.sh("cp main.o 'a/fifteen chars.o'; ar rcT merged.a same.a 'a/fifteen chars.o'");
     for (file, flags) in [
         ("caller.o", ""),
         ("same.a", ""),
         ("thin.a", ""),
+        ("merged.a", ""),
         ("$LIB13/libcudart_static.a", ""),
         ("$LIB13/libcudart.so.13", "-D"),
         ("$(g++ -print-file-name=libstdc++.so)", "-D"),
