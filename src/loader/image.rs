@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::hwcaps;
 use crate::base::{Path, PathBuf};
 use crate::binary::{self, Binary, Cpu, Dynamic, Error, Kind};
 use crate::host::Host;
@@ -145,8 +146,8 @@ impl<'a> Image<'a> {
             loader.system_candidates(name).into_iter().filter(|found| is_allowed(found) && !loader.overlooks(found)),
         );
         found.extend(Found::in_folders(after, name, HOSTS_FOLDERS));
-        found.retain(|found| machine.host.is_file(&found.path));
-        found
+        let tried = found.into_iter().flat_map(|found| hwcaps::variants(machine, found));
+        tried.filter(|found| machine.host.is_file(&found.path)).collect()
     }
 
     /// The first usable candidate. One for another processor is passed over; a damaged one ends the search.

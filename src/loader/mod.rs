@@ -1,6 +1,7 @@
 //! Will a program or library load here, and has it code for this GPU? Nothing is run to find out.
 
 mod gpu;
+mod hwcaps;
 mod image;
 mod symbols;
 

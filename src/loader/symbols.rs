@@ -24,6 +24,9 @@ pub fn judge(machine: &Machine, image: &Image, verdict: &mut Verdict) {
     if image.is_whole() && verdict.diagnoses.len() == before {
         verdict.diagnoses.extend(symbols(machine, image, &files));
         if verdict.diagnoses.len() == before {
+            verdict.diagnoses.extend(unversioned(machine, image, &files));
+        }
+        if verdict.diagnoses.len() == before {
             verdict.pass("Every symbol and symbol version is defined", [""; 0]);
         }
     }
@@ -59,7 +62,7 @@ fn versions(machine: &Machine, image: &Image, files: &[(&Object, Elf)]) -> Vec<D
     for (object, elf) in files {
         for wanted in elf.required_versions().into_iter().filter(|wanted| !wanted.is_weak) {
             let library = files.iter().position(|(other, _)| other.answers_to(wanted.library));
-            // Of a library with no versions at all, the loader only warns.
+            // Of a library that defines no versions, the loader only warns.
             let lacks = |index: &usize| !defined[*index].is_empty() && !defined[*index].contains(&wanted.version);
             unmet.extend(library.filter(lacks).map(|index| (index, *object, wanted.version)));
         }
@@ -103,6 +106,25 @@ fn versions(machine: &Machine, image: &Image, files: &[(&Object, Elf)]) -> Vec<D
     unmet.into_iter().dedup_by(|a, b| a.0 == b.0).map(diagnose).collect()
 }
 
+/// A library that neither defines nor needs a version has no table of them. Not every glibc stops at that.
+fn unversioned(machine: &Machine, image: &Image, files: &[(&Object, Elf)]) -> Option<Diagnosis> {
+    let mut bare =
+        files.iter().filter(|(_, elf)| elf.defined_versions().is_empty() && elf.required_versions().is_empty());
+    bare.find_map(|(library, _)| {
+        let (needer, wanted) = files.iter().find_map(|(needer, elf)| {
+            Some((needer, elf.required_versions().into_iter().find(|wanted| library.answers_to(wanted.library))?))
+        })?;
+        let better = better_copy(machine, image, library, |elf| elf.defined_versions().contains(&wanted.version));
+        let risk = Diagnosis::new(Cause::LoaderWrongVersion)
+            .warning()
+            .fact(Fact::File, &needer.path)
+            .maybe(Fact::Library, library.path.file_name())
+            .because(format!("{} needs {}, and {} has no versions", needer.path, wanted.version, library.path))
+            .because("the loader may stop with \"Inconsistency detected by ld.so\"");
+        Some(shadowing(risk, image, &library.path, better))
+    })
+}
+
 /// Python's interpreter and MATLAB define these for what they load.
 fn is_the_hosts(name: &str, image: &Image) -> bool {
     let is_pythons = name.trim_start_matches('_').starts_with("Py");
@@ -112,11 +134,16 @@ fn is_the_hosts(name: &str, image: &Image) -> bool {
 
 fn symbols(machine: &Machine, image: &Image, files: &[(&Object, Elf)]) -> Vec<Diagnosis> {
     let exports: Vec<_> = files.iter().map(|(_, elf)| elf.exports()).collect();
+    let oldest: Vec<_> = files.iter().map(|(_, elf)| elf.defined_versions().first().copied()).collect();
     // A program's copy of a library's variable is no definition of it.
     let is_defined = |wanted: &Symbol| {
-        let serves =
-            |found: &Symbol| wanted.version.is_none() || found.version.is_none() || found.version == wanted.version;
-        exports.iter().skip(wanted.is_defined.into()).any(|exports| exports.named(wanted.name).iter().any(serves))
+        exports.iter().zip(&oldest).skip(wanted.is_defined.into()).any(|(exports, oldest)| {
+            exports.named(wanted.name).iter().any(|found| match wanted.version {
+                Some(_) => found.version.is_none() || found.version == wanted.version,
+                // A file from before its library had versions gets the oldest one, or else the default.
+                None => !found.is_superseded || found.version == *oldest,
+            })
+        })
     };
     let mut diagnoses = Vec::new();
     for (object, elf) in files {

@@ -65,6 +65,27 @@ fn the_rarer_rules_are_the_real_loaders_too() {
 }
 
 #[test]
+fn tuned_folders_and_hidden_versions_are_judged_as_the_real_loader_does() {
+    let mut sandbox = libraries();
+    sandbox.sh(r#"tuned() { mkdir -p $1/glibc-hwcaps/x86-64-v2; cp $2/libinner.so $1/glibc-hwcaps/x86-64-v2; cp $3/libinner.so $1; }
+        tuned good lib old; tuned bad old lib
+        mkdir none first later; gcc -shared -fPIC inner.c -o none/libinner.so
+        echo 'int inner(void); int main(void) { return inner(); }' | gcc -xc - -Lnone -linner -o early
+        echo 'V1 {}; V2 {} V1;' >map
+        hidden() { (cat inner.c; echo "__asm__(\".symver inner,inner@$2,remove\");") | gcc -xc -shared -fPIC - -Wl,--version-script,map -o $1/libinner.so; }
+        hidden first V1; hidden later V2"#);
+    for (program, path, loads) in
+        [("plain", "good:lib", true), ("plain", "bad:lib", false), ("early", "first", true), ("early", "later", false)]
+    {
+        sandbox = sandbox.set("LD_LIBRARY_PATH", path);
+        assert_eq!(sandbox.try_sh(&format!("./{program}")).status == 0, loads, "{path}");
+        assert_eq!(sandbox.report(&format!("load {program}")).errors().is_empty(), loads, "{path}");
+    }
+    let report = sandbox.set("LD_LIBRARY_PATH", "none:lib").report("load plain");
+    assert_eq!((report.errors(), report.ids("warning")), (vec![], vec!["loader.wrong-version"]));
+}
+
+#[test]
 fn a_python_extension_is_not_blamed_for_the_interpreters_symbols() {
     let sandbox = Sandbox::new();
     sandbox.sh(r#"build() { echo "int $1(void); int PyInit_x(void) { return $1(); }" | gcc -xc -shared -fPIC - -o $2; }; build PyLong_FromLong a.so; build cufftDestroy b.so"#);

@@ -1,0 +1,47 @@
+//! Since glibc 2.33, a library built for a newer x86-64 processor comes before the plain one in the same folder.
+
+use itertools::Itertools;
+
+use crate::base::text::value_after;
+use crate::base::{Path, PathBuf};
+use crate::binary::inspect_elf;
+use crate::inventory::Machine;
+use crate::search::Found;
+
+const FOLDER: &str = "glibc-hwcaps";
+/// Each level of the x86-64 psABI, and what it adds to the one before, as /proc/cpuinfo names it.
+const LEVELS: [(&str, &str); 3] = [
+    ("x86-64-v2", "cx16 lahf_lm popcnt pni sse4_1 sse4_2 ssse3"),
+    ("x86-64-v3", "abm avx avx2 bmi1 bmi2 f16c fma movbe xsave"),
+    ("x86-64-v4", "avx512bw avx512cd avx512dq avx512f avx512vl"),
+];
+
+/// The files that the loader tries for one candidate, best first.
+pub fn variants(machine: &Machine, found: Found) -> Vec<Found> {
+    let folder = found.path.with_file_name("");
+    // The cache lists each variant by itself, whatever the processor.
+    if folder.parent().is_some_and(|parent| parent.ends_with(FOLDER)) {
+        let is_searched = levels(machine).iter().any(|level| folder.ends_with(level));
+        return Vec::from_iter(is_searched.then_some(found));
+    }
+    let tuned = folder.join(FOLDER);
+    let (Some(name), true) = (found.path.file_name(), machine.host.is_folder(&tuned)) else { return vec![found] };
+    let folders: Vec<PathBuf> = levels(machine).iter().rev().map(|level| tuned.join(level)).collect();
+    let mut variants = Found::in_folders(&folders, name, found.through);
+    variants.push(found);
+    variants
+}
+
+/// The levels that are searched, lowest first. An image does not say which processor it is for, so there all count.
+fn levels(machine: &Machine) -> Vec<&'static str> {
+    let host = &machine.host;
+    let is_new = |libc: &Path| inspect_elf(host, libc, |elf| Some(elf.defined_versions().contains(&"GLIBC_2.33")));
+    let is_searching = machine.loader().find(host, "libc.so.6").and_then(|libc| is_new(&libc.path)) == Some(true);
+    if !is_searching || machine.architecture() != Some("x86_64") {
+        return Vec::new();
+    }
+    let processor = host.read_text("/proc/cpuinfo").unwrap_or_default();
+    let flags = value_after(&processor, "flags");
+    let has = |flag: &str| flags.is_none_or(|flags| flags.split(' ').contains(flag));
+    LEVELS.iter().take_while(|(_, needs)| needs.split(' ').all(has)).map(|(level, _)| *level).collect()
+}
