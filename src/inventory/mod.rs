@@ -131,6 +131,7 @@ pub struct Machine {
     pub hints: Hints,
     architecture: OnceLock<Option<String>>,
     loader: OnceLock<LoaderPath>,
+    libc_version: OnceLock<Option<Version>>,
     packages: OnceLock<Packages>,
     board: OnceLock<Board>,
     graphics: OnceLock<(Driver, Vec<Gpu>)>,
@@ -163,6 +164,11 @@ impl Machine {
 
     pub fn loader(&self) -> &LoaderPath {
         self.loader.get_or_init(|| LoaderPath::of(&self.host, self.architecture().unwrap_or("x86_64")))
+    }
+
+    /// The newest symbol version in the C library that the loader finds.
+    pub fn libc_version(&self) -> Option<&Version> {
+        self.libc_version.get_or_init(|| system::libc_version(self)).as_ref()
     }
 
     fn packages(&self) -> &Packages {

@@ -71,10 +71,13 @@ pub fn inspect(machine: &Machine) -> System {
 }
 
 fn glibc(machine: &Machine) -> Option<Version> {
-    let library = machine.loader().find(&machine.host, "libc.so.6");
-    let newest = library.and_then(|found| newest_version(&machine.host, &found.path, "GLIBC_"));
     // A release that adds no symbol adds no symbol version either.
-    machine.packages().version("libc6").max(newest)
+    machine.packages().version("libc6").max(machine.libc_version().cloned())
+}
+
+pub fn libc_version(machine: &Machine) -> Option<Version> {
+    let library = machine.loader().find(&machine.host, "libc.so.6")?;
+    newest_version(&machine.host, &library.path, "GLIBC_")
 }
 
 /// The highest symbol version with this prefix that a library defines.

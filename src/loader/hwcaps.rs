@@ -3,8 +3,7 @@
 use itertools::Itertools;
 
 use crate::base::text::value_after;
-use crate::base::{Path, PathBuf};
-use crate::binary::inspect_elf;
+use crate::base::{PathBuf, Version};
 use crate::inventory::Machine;
 use crate::search::Found;
 
@@ -34,13 +33,10 @@ pub fn variants(machine: &Machine, found: Found) -> Vec<Found> {
 
 /// The levels that are searched, lowest first. An image does not say which processor it is for, so there all count.
 fn levels(machine: &Machine) -> Vec<&'static str> {
-    let host = &machine.host;
-    let is_new = |libc: &Path| inspect_elf(host, libc, |elf| Some(elf.defined_versions().contains(&"GLIBC_2.33")));
-    let is_searching = machine.loader().find(host, "libc.so.6").and_then(|libc| is_new(&libc.path)) == Some(true);
-    if !is_searching || machine.architecture() != Some("x86_64") {
+    if machine.architecture() != Some("x86_64") || machine.libc_version() < Some(&Version::new(2, 33)) {
         return Vec::new();
     }
-    let processor = host.read_text("/proc/cpuinfo").unwrap_or_default();
+    let processor = machine.host.read_text("/proc/cpuinfo").unwrap_or_default();
     let flags = value_after(&processor, "flags");
     let has = |flag: &str| flags.is_none_or(|flags| flags.split(' ').contains(flag));
     LEVELS.iter().take_while(|(_, needs)| needs.split(' ').all(has)).map(|(level, _)| *level).collect()
