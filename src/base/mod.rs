@@ -1,5 +1,6 @@
 //! Small values that every layer shares.
 
+pub mod secrets;
 mod target;
 pub mod text;
 mod unknown;

@@ -10,7 +10,7 @@ use nix::unistd::Pid;
 use signal_hook::consts::{SIGBUS, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::interrupt;
+use super::{interrupt, journal, trace};
 use crate::base::{Path, PathBuf};
 
 /// A dying child may still add a file to a directory, so removal is tried for a fifth of a second.
@@ -21,14 +21,12 @@ struct Leftovers {
     groups: Vec<Pid>,
     directories: Vec<PathBuf>,
     restore_terminal: Option<fn()>,
-    restore_files: Option<Box<dyn Fn() + Send>>,
 }
 
 static LEFTOVERS: Mutex<Leftovers> = Mutex::new(Leftovers {
     groups: Vec::new(),
     directories: Vec::new(),
     restore_terminal: None,
-    restore_files: None,
 });
 
 fn leftovers() -> MutexGuard<'static, Leftovers> {
@@ -68,10 +66,6 @@ pub fn set_terminal_restorer(restore: Option<fn()>) {
     leftovers().restore_terminal = restore;
 }
 
-pub(super) fn set_file_restorer(restore: Box<dyn Fn() + Send>) {
-    leftovers().restore_files = Some(restore);
-}
-
 /// Cleans up, then runs `end` while no other thread can start anything new.
 pub fn finish<T>(end: impl FnOnce() -> T) -> T {
     let leftovers = leftovers();
@@ -82,9 +76,8 @@ pub fn finish<T>(end: impl FnOnce() -> T) -> T {
     for group in &leftovers.groups {
         let _ = kill(*group, Signal::SIGKILL);
     }
-    if let Some(restore) = &leftovers.restore_files {
-        restore();
-    }
+    trace::end_guarded_processes();
+    journal::restore_at_exit();
     for directory in &leftovers.directories {
         for _ in 0..REMOVAL_ATTEMPTS {
             if std::fs::remove_dir_all(directory).is_ok() || !directory.exists() {

@@ -1,7 +1,7 @@
 //! Files as the inspected machine sees them. Under a root, no path leads outside it.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 
 use camino::Utf8Component;
@@ -123,6 +123,20 @@ impl Host {
 
     pub fn read_text(&self, path: impl AsRef<Path>) -> Option<String> {
         self.read_start(path, LARGEST_TEXT)
+    }
+
+    /// Hands each line from byte `start` on to `read`, so that a file of any size needs little memory.
+    pub fn read_lines(
+        &self,
+        path: &Path,
+        start: u64,
+        mut read: impl FnMut(&str),
+    ) -> io::Result<()> {
+        let mut file = self.open(path)?;
+        file.seek(SeekFrom::Start(start))?;
+        BufReader::new(file)
+            .split(b'\n')
+            .try_for_each(|line| line.map(|line| read(&String::from_utf8_lossy(&line))))
     }
 
     /// At most the first `limit` bytes, as text.

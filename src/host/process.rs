@@ -3,12 +3,15 @@
 use std::io::{self, PipeReader, Read};
 use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
+use nix::unistd::Pid;
 
-use super::cleanup;
+use super::guard::Guard;
+use super::{cleanup, trace};
 use crate::base::text::{shell_line, shorten};
 use crate::base::{Path, PathBuf};
 
@@ -54,6 +57,8 @@ pub struct Job {
     /// Added to this process's environment.
     pub environment: Vec<(String, String)>,
     pub deadline: Duration,
+    /// It sees every write of the job before that happens.
+    pub guard: Option<Guard>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -158,33 +163,80 @@ impl Job {
         if let Some(directory) = &self.directory {
             command.current_dir(directory);
         }
-        let (mut child, group) = cleanup::spawn_in_group(&mut command)?;
-        drop(command);
-
-        let (output, status) = collect(reader, &mut child, Countdown::new(self.deadline))?;
-        drop(group);
-        if status.is_none() {
-            // A process stuck in a sick driver outlives SIGKILL, so it is not waited for here.
-            std::thread::spawn(move || child.wait());
-        }
+        let (output, ending) = match &self.guard {
+            Some(guard) => self.run_guarded(command, reader, guard.clone())?,
+            None => self.run_plainly(command, reader)?,
+        };
         Ok(Outcome {
-            ending: status.map_or(Ending::TimedOut(self.deadline), Ending::from),
+            ending: ending.unwrap_or(Ending::TimedOut(self.deadline)),
             output: String::from_utf8_lossy(&output).into_owned(),
         })
     }
+
+    fn run_plainly(&self, mut command: Command, reader: PipeReader) -> io::Result<Collected> {
+        let (mut child, group) = cleanup::spawn_in_group(&mut command)?;
+        drop(command);
+        let ending = || Ok(child.try_wait()?.map(Ending::from));
+        let collected = collect(reader, ending, Countdown::new(self.deadline))?;
+        drop(group);
+        if collected.1.is_none() {
+            // A process stuck in a sick driver outlives SIGKILL, so it is not waited for here.
+            std::thread::spawn(move || child.wait());
+        }
+        Ok(collected)
+    }
+
+    /// A process can be traced only by the thread that started it, so a thread of its own does both.
+    fn run_guarded(
+        &self,
+        mut command: Command,
+        reader: PipeReader,
+        guard: Guard,
+    ) -> io::Result<Collected> {
+        trace::prepare(&mut command, true);
+        let ((send_group, groups), (send_end, ends)) = (mpsc::channel(), mpsc::channel());
+        std::thread::spawn(move || {
+            let watched = cleanup::spawn_in_group(&mut command).and_then(|(child, group)| {
+                drop((command, send_group.send(group)));
+                trace::follow(
+                    Pid::from_raw(child.id() as i32),
+                    Some(&|_| false),
+                    Some(&guard),
+                )
+            });
+            let _ = send_end.send(watched.map(|watched| watched.ending));
+        });
+        let mut end = None;
+        let ending = || {
+            if end.is_none() {
+                end = ends.try_recv().ok().transpose()?;
+            }
+            Ok(end.clone())
+        };
+        let collected = collect(reader, ending, Countdown::new(self.deadline))?;
+        drop(groups);
+        if collected.1.is_none() {
+            // Its files are put back only when it has died.
+            let _ = ends.recv_timeout(QUERY_DEADLINE);
+        }
+        Ok(collected)
+    }
 }
+
+/// What a child printed, and how it ended if it did so in time.
+type Collected = (Vec<u8>, Option<Ending>);
 
 /// Reads until the child has ended, even if something it started still holds the pipe.
 fn collect(
     mut pipe: PipeReader,
-    child: &mut Child,
+    mut ending: impl FnMut() -> io::Result<Option<Ending>>,
     mut countdown: Countdown,
-) -> io::Result<(Vec<u8>, Option<ExitStatus>)> {
+) -> io::Result<Collected> {
     let mut output = Vec::new();
     let mut chunk = [0; 16 << 10];
     let mut pause = FIRST_PAUSE;
     while countdown.has_time_at(Instant::now()) {
-        let status = child.try_wait()?;
+        let status = ending()?;
         let patience = if status.is_some() {
             0
         } else {

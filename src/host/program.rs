@@ -11,7 +11,7 @@ use nix::sys::termios::{OutputFlags, tcgetattr};
 use nix::unistd::Pid;
 use signal_hook::iterator::Signals;
 
-use super::{Ending, console, interrupt};
+use super::{Ending, console, interrupt, loader_logs};
 
 /// The two ends of the way that a program's output takes.
 pub struct OutputChannel {
@@ -63,6 +63,7 @@ pub fn run(words: &[String], variables: &[(&str, String)], output: OwnedFd) -> i
     command.args(&words[1..]).envs(variables.iter().cloned());
     command.stdin(console::input());
     command.stdout(output.try_clone()?).stderr(output);
+    loader_logs::reserve_low_descriptors(&mut command)?;
     // Job schedulers send these, to have a program save its work.
     let mut requests = Signals::new([libc::SIGUSR1, libc::SIGUSR2])?;
     let stopper = requests.handle();

@@ -1,4 +1,5 @@
-//! Runs the user's build and watches what it starts, through ptrace's fork, exec and exit events alone.
+//! Runs a command and watches what it starts, through ptrace's fork, exec and exit events. Under a
+//! guard, it also stops at each call that changes a file.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{File, Metadata};
@@ -6,6 +7,9 @@ use std::io::{self, PipeWriter};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::sys::ptrace::{self, Options};
@@ -13,6 +17,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
+use super::guard::{self, Guard, Part, Registers, Watch};
 use super::{Ending, console, interrupt};
 use crate::base::{Path, PathBuf};
 
@@ -24,6 +29,36 @@ const TRACED_EVENTS: Options = Options::PTRACE_O_TRACEFORK
     .union(Options::PTRACE_O_TRACECLONE)
     .union(Options::PTRACE_O_TRACEEXEC)
     .union(Options::PTRACE_O_TRACEEXIT);
+/// With EXITKILL, the kernel ends every guarded process if we are killed.
+const GUARDED_EVENTS: Options = TRACED_EVENTS
+    .union(Options::PTRACE_O_TRACESECCOMP)
+    .union(Options::PTRACE_O_TRACESYSGOOD)
+    .union(Options::PTRACE_O_EXITKILL);
+/// With TRACESYSGOOD, a stop at a system call has this signal.
+const AT_SYSTEM_CALL: i32 = libc::SIGTRAP | 0x80;
+/// A killed process is gone at once, unless it hangs in a driver or on a network file system.
+const LONGEST_DEATH: Duration = Duration::from_secs(5);
+
+/// The living processes of all guarded commands, and whether we are about to exit.
+static GUARDED: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
+
+fn guarded() -> MutexGuard<'static, Vec<Pid>> {
+    GUARDED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Kills every guarded process and waits for its end. One that lived on could write to a file that
+/// it has open, after that has been put back.
+pub(super) fn end_guarded_processes() {
+    IS_EXITING.store(true, Ordering::SeqCst);
+    let start = Instant::now();
+    while !guarded().is_empty() && start.elapsed() < LONGEST_DEATH {
+        for pid in guarded().iter() {
+            let _ = kill(*pid, Signal::SIGKILL);
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
 
 /// A program that the build started.
 #[derive(Debug)]
@@ -34,6 +69,8 @@ pub struct Step {
     pub has_failed: bool,
     /// Whether everything that led to it failed too, so that nothing expected its failure.
     pub is_fatal: bool,
+    /// The words of the programs that led to it, the nearest first.
+    pub callers: Vec<Vec<String>>,
     /// The files that it named, held open because make deletes intermediate ones after a failure.
     pub kept: Vec<(String, File)>,
 }
@@ -50,10 +87,6 @@ impl Started<'_> {
     pub fn environment(&self) -> Vec<(String, String)> {
         changed_environment(self.pid)
     }
-
-    pub fn kill(&self) {
-        let _ = kill(self.pid, Signal::SIGKILL);
-    }
 }
 
 /// Whether a program is worth recording. It waits for the answer.
@@ -65,6 +98,9 @@ pub struct Watched {
     pub steps: Option<Vec<Step>>,
     /// The first set-uid or set-gid program that it started. Tracing keeps those from their rights.
     pub privileged: Option<String>,
+    /// The programs that its first process started itself, as a shell does those of its line, each
+    /// with whether it failed.
+    pub calls: Vec<(Vec<String>, bool)>,
 }
 
 #[derive(Default)]
@@ -74,10 +110,16 @@ struct Process {
     /// A thread ends well even when its process does not.
     is_thread: bool,
     step: Option<usize>,
+    /// Those of the last program that it started. It has none while it is a copy of its parent.
+    words: Vec<String>,
+    part: Part,
 }
 
 struct Tracer<'a> {
     is_step: StepTest<'a>,
+    watch: Option<Watch<'a>>,
+    /// The first process has ended, and the others are being killed.
+    is_ending: bool,
     processes: Vec<Process>,
     living: HashMap<Pid, usize>,
     /// New processes that have reported before their parent's fork. They wait for that: one that ran on
@@ -142,12 +184,15 @@ enum Next {
     Run(i32),
     /// It got a signal such as SIGSTOP, and waits for SIGCONT.
     StayStopped,
+    /// It stops again at its next system call.
+    RunToCall,
     WaitForParent,
 }
 
 fn resume(pid: Pid, next: Next) {
     let (request, signal) = match next {
         Next::Run(signal) => (libc::PTRACE_CONT, libc::c_long::from(signal)),
+        Next::RunToCall => (libc::PTRACE_SYSCALL, 0),
         Next::StayStopped => (libc::PTRACE_LISTEN, 0),
         Next::WaitForParent => return,
     };
@@ -166,19 +211,21 @@ fn has_stopped(pid: Pid) -> bool {
 
 /// Takes over a child that asked to be traced, before its first instruction. Only a tracer that
 /// attached with PTRACE_SEIZE can leave a process stopped, so the child is parked and seized anew.
-fn take_over(root: Pid) -> bool {
+fn take_over(root: Pid, events: Options) -> bool {
     if !has_stopped(root) || ptrace::detach(root, Signal::SIGSTOP).is_err() {
         return false;
     }
-    let is_seized = has_stopped(root) && ptrace::seize(root, TRACED_EVENTS).is_ok();
+    let is_seized = has_stopped(root) && ptrace::seize(root, events).is_ok();
     let _ = kill(root, Signal::SIGCONT);
     is_seized
 }
 
 impl<'a> Tracer<'a> {
-    fn new(is_step: StepTest<'a>) -> Self {
+    fn new(is_step: StepTest<'a>, guard: Option<&'a Guard>) -> Self {
         Self {
             is_step,
+            watch: guard.map(Watch::new),
+            is_ending: false,
             processes: Vec::new(),
             living: HashMap::new(),
             early: HashSet::new(),
@@ -191,6 +238,9 @@ impl<'a> Tracer<'a> {
     /// Its place in `processes`, where it is added if it is new.
     fn process(&mut self, pid: Pid) -> usize {
         *self.living.entry(pid).or_insert_with(|| {
+            if self.watch.is_some() {
+                guarded().push(pid);
+            }
             self.processes.push(Process::default());
             self.processes.len() - 1
         })
@@ -205,6 +255,11 @@ impl<'a> Tracer<'a> {
     fn executed(&mut self, pid: Pid) {
         let index = self.process(pid);
         let words = read_list(pid, "cmdline");
+        let process = &mut self.processes[index];
+        process.words.clone_from(&words);
+        if self.watch.as_ref().is_some_and(Watch::is_dry_run) {
+            process.part = process.part.after_starting(pid, &words);
+        }
         let program = std::fs::metadata(format!("/proc/{pid}/exe"));
         if self.privileged.is_none() && program.is_ok_and(|program| gains_rights(&program)) {
             self.privileged = words.first().cloned();
@@ -224,6 +279,8 @@ impl<'a> Tracer<'a> {
             return;
         }
         let environment = changed_environment(pid);
+        let above = self.lineage(index).skip(1).map(|it| it.words.clone());
+        let callers = above.filter(|words| !words.is_empty()).collect();
         self.processes[index].step = Some(self.steps.len());
         self.steps.push((
             index,
@@ -233,6 +290,7 @@ impl<'a> Tracer<'a> {
                 environment,
                 has_failed: false,
                 is_fatal: false,
+                callers,
                 kept: Vec::new(),
             },
         ));
@@ -257,25 +315,54 @@ impl<'a> Tracer<'a> {
         self.kept_files += step.kept.len();
     }
 
-    /// Follows the build until its first process ends.
+    /// Follows the command until its first process ends.
     fn follow(&mut self, root: Pid) -> io::Result<Ending> {
         loop {
-            let (pid, status) = wait_for_any()?;
-            if libc::WIFSTOPPED(status) {
-                resume(pid, self.stopped(pid, status));
-                continue;
-            }
-            self.ended(pid, status);
-            if pid == root {
+            if let Some((_, status)) = self.next_end()?.filter(|(pid, _)| *pid == root) {
                 return Ok(ExitStatus::from_raw(status).into());
             }
         }
+    }
+
+    /// Handles one event. If that is the end of a process, it gives that with its raw status.
+    fn next_end(&mut self) -> io::Result<Option<(Pid, i32)>> {
+        let (pid, status) = wait_for_any()?;
+        if !libc::WIFSTOPPED(status) {
+            self.ended(pid, status);
+            return Ok(Some((pid, status)));
+        }
+        if self.is_ending || (self.watch.is_some() && IS_EXITING.load(Ordering::SeqCst)) {
+            let _ = kill(pid, Signal::SIGKILL);
+            resume(pid, Next::Run(0));
+        } else {
+            resume(pid, self.stopped(pid, status));
+        }
+        Ok(None)
+    }
+
+    /// Kills what a guarded command has left running, such as a compiler's server, and waits for its end.
+    fn end_the_rest(&mut self) {
+        self.is_ending = true;
+        for pid in self.living.keys().chain(&self.early) {
+            let _ = kill(*pid, Signal::SIGKILL);
+        }
+        // The wait fails when no process is left.
+        while self.next_end().is_ok() {}
+        // A thread that has called exec gives up its id without any event.
+        guarded().retain(|pid| !self.living.contains_key(pid));
     }
 
     fn ended(&mut self, pid: Pid, status: i32) {
         let index = self.process(pid);
         self.processes[index].has_failed = status != 0;
         self.living.remove(&pid);
+        self.early.remove(&pid);
+        if let Some(watch) = &mut self.watch {
+            guarded().retain(|other| *other != pid);
+            if libc::WIFSIGNALED(status) && libc::WTERMSIG(status) == libc::SIGSYS {
+                watch.note_foreign_program();
+            }
+        }
     }
 
     fn forked(&mut self, parent: Pid, child: Pid, is_thread: bool) {
@@ -285,6 +372,7 @@ impl<'a> Tracer<'a> {
         let parent = self.process(parent);
         let child = self.process(child);
         self.processes[child].is_thread = is_thread;
+        self.processes[child].part = self.processes[parent].part;
         self.processes[child].parent = (parent != child).then_some(parent);
     }
 
@@ -297,7 +385,32 @@ impl<'a> Tracer<'a> {
                 let child = Pid::from_raw(message() as i32);
                 self.forked(pid, child, event == libc::PTRACE_EVENT_CLONE);
             }
-            libc::PTRACE_EVENT_EXEC => self.executed(pid),
+            libc::PTRACE_EVENT_EXEC => {
+                self.executed(pid);
+                let index = self.process(pid);
+                if self.processes[index].part == Part::Skipped {
+                    return Next::RunToCall;
+                }
+            }
+            libc::PTRACE_EVENT_SECCOMP => {
+                if self
+                    .watch
+                    .as_mut()
+                    .is_some_and(|watch| watch.decide(pid).is_err())
+                {
+                    let _ = kill(pid, Signal::SIGKILL);
+                }
+            }
+            // Only a program that a dry run skips stops here, before it has done anything.
+            0 if signal == AT_SYSTEM_CALL => {
+                if Registers::of(pid)
+                    .and_then(Registers::exit_instead)
+                    .is_err()
+                {
+                    let _ = kill(pid, Signal::SIGKILL);
+                }
+                return Next::RunToCall;
+            }
             libc::PTRACE_EVENT_EXIT => self.exiting(pid, message() != 0),
             // With SIGTRAP it is the first stop of a new process, or the end of a pause.
             libc::PTRACE_EVENT_STOP if signal == libc::SIGTRAP => {
@@ -310,6 +423,17 @@ impl<'a> Tracer<'a> {
             _ => return Next::Run(signal),
         }
         Next::Run(0)
+    }
+
+    fn calls_of_first_process(&self) -> Vec<(Vec<String>, bool)> {
+        let is_call = |index: &usize| {
+            let programs = self.lineage(*index).filter(|it| !it.words.is_empty());
+            !self.processes[*index].words.is_empty() && programs.count() == 2
+        };
+        let calls = (0..self.processes.len())
+            .filter(is_call)
+            .map(|index| &self.processes[index]);
+        calls.map(|it| (it.words.clone(), it.has_failed)).collect()
     }
 
     /// The steps with their outcomes.
@@ -326,12 +450,66 @@ impl<'a> Tracer<'a> {
     }
 }
 
+/// Has the command's first process stop before its first instruction, under the guard's filter if `is_guarded`.
+pub(super) fn prepare(command: &mut Command, is_guarded: bool) {
+    let filter = is_guarded.then(|| &*guard::FILTER);
+    if is_guarded {
+        // A server of sccache's that is running already would write the objects unseen. With a port
+        // that none listens on, the build starts a server of its own, under the guard.
+        let port = 20_000 + std::process::id() % 10_000;
+        command
+            .env("SCCACHE_SERVER_PORT", port.to_string())
+            .env_remove("SCCACHE_SERVER_UDS");
+    }
+    let ask_to_be_traced = move || match filter {
+        // Where tracing is refused, as under another tracer, a build without a guard simply runs.
+        None => ptrace::traceme().or(Ok(())),
+        Some(filter) => {
+            // This covers the moment until the tracer has taken it over.
+            nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+            ptrace::traceme()?;
+            guard::install(filter)
+        }
+    };
+    // SAFETY: ptrace, prctl and seccomp are async-signal-safe.
+    unsafe { command.pre_exec(ask_to_be_traced) };
+}
+
+/// Follows a child of this thread to its end. It is traced if it was prepared, which `is_step` must say.
+/// The thread should end afterwards, which lets go of any daemon that a build without a guard has left.
+pub(super) fn follow(
+    root: Pid,
+    is_step: Option<StepTest>,
+    guard: Option<&Guard>,
+) -> io::Result<Watched> {
+    let mut tracer = Tracer::new(is_step.unwrap_or(&|_| false), guard);
+    let events = guard.map_or(TRACED_EVENTS, |_| GUARDED_EVENTS);
+    let is_traced = is_step.is_some() && take_over(root, events);
+    if is_traced {
+        tracer.executed(root);
+    } else if guard.is_some() {
+        let _ = kill(root, Signal::SIGKILL);
+    }
+    let ending = tracer.follow(root);
+    if guard.is_some() {
+        tracer.end_the_rest();
+    }
+    tracer.watch.take().map(Watch::finish).transpose()?;
+    Ok(Watched {
+        ending: ending?,
+        privileged: tracer.privileged.take(),
+        calls: tracer.calls_of_first_process(),
+        steps: is_traced.then(|| tracer.into_steps()),
+    })
+}
+
 /// Runs a command with the console's input and no deadline; all that it prints goes to `output`.
-/// With `is_step`, the programs that it starts and that pass the test are recorded.
+/// With `is_step`, the programs that it starts and that pass the test are recorded. A guard needs that too.
 pub fn watch(
     words: &[String],
     output: PipeWriter,
     is_step: Option<StepTest>,
+    guard: Option<&Guard>,
 ) -> io::Result<Watched> {
     let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
@@ -341,29 +519,15 @@ pub fn watch(
         .stdout(output.try_clone()?)
         .stderr(output);
     if is_step.is_some() {
-        // Where tracing is refused, as under another tracer, the build simply runs.
-        // SAFETY: ptrace is async-signal-safe.
-        unsafe { command.pre_exec(|| ptrace::traceme().or(Ok(()))) };
+        prepare(&mut command, guard.is_some());
     }
-    // The tracer is a thread of its own: when it ends, a daemon that the build left is let go.
     let trace = move || {
         let root = Pid::from_raw(command.spawn()?.id() as i32);
         drop(command);
         interrupt::set_first_process(Some(root));
-        let mut tracer = Tracer::new(is_step.unwrap_or(&|_| false));
-        let is_traced = is_step.is_some() && take_over(root);
-        if is_traced {
-            tracer.executed(root);
-        }
-        let followed = tracer.follow(root);
+        let watched = follow(root, is_step, guard);
         interrupt::set_first_process(None);
-        let ending = followed?;
-        ending.log(words);
-        Ok(Watched {
-            ending,
-            privileged: tracer.privileged.take(),
-            steps: is_traced.then(|| tracer.into_steps()),
-        })
+        watched.inspect(|watched| watched.ending.log(words))
     };
     std::thread::scope(|scope| scope.spawn(trace).join())
         .unwrap_or_else(|_| Err(io::Error::other("the tracer stopped on a bug")))
@@ -378,7 +542,7 @@ mod tests {
         // Above the kernel's limit, so no process has these.
         let (parent, child) = (Pid::from_raw(i32::MAX - 1), Pid::from_raw(i32::MAX));
         let first_stop = libc::PTRACE_EVENT_STOP << 16 | libc::W_STOPCODE(libc::SIGTRAP);
-        let mut tracer = Tracer::new(&|_| true);
+        let mut tracer = Tracer::new(&|_| true, None);
         assert!(matches!(
             tracer.stopped(child, first_stop),
             Next::WaitForParent

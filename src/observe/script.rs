@@ -189,6 +189,25 @@ impl Call {
         value
     }
 
+    /// Whether it has CMake configure a project.
+    pub fn is_cmake_configure(&self) -> bool {
+        let does_otherwise = regex!(
+            "^(?:--build|--install|--workflow|-E|-P|--version|--check-build.*|--regenerate.*)$"
+        );
+        self.program() == "cmake"
+            && !self
+                .arguments()
+                .iter()
+                .any(|word| does_otherwise.is_match(word))
+    }
+
+    /// Adds a word before all its other arguments, unless it has that word already.
+    pub fn push_first(&mut self, word: &str) {
+        if !self.arguments().iter().any(|known| known == word) {
+            self.words.insert(self.program_index() + 1, typed(word));
+        }
+    }
+
     pub fn push(&mut self, word: &str) {
         self.words.push(typed(word));
     }

@@ -124,7 +124,12 @@ impl ProjectFacts<'_> {
     /// Whether the project has a source that an object of this name could be made of.
     pub fn has_source_for(&self, object: &str) -> bool {
         let name = object.rsplit('/').next().unwrap_or(object);
-        let mut stems = self.known.iter().filter_map(|file| file.file_stem());
+        let is_header = |file: &PathBuf| {
+            file.extension()
+                .is_some_and(|it| it.starts_with('h') || it == "cuh")
+        };
+        let sources = self.known.iter().filter(|file| !is_header(file));
+        let mut stems = sources.filter_map(|file| file.file_stem());
         stems.any(|stem| name.contains(stem))
     }
 

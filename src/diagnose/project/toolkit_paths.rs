@@ -9,18 +9,54 @@ pub struct ToolkitPaths<'a> {
 }
 
 impl ToolkitPaths<'_> {
-    /// The text with each such path replaced by its twin in the chosen toolkit.
-    pub fn rewrite(&self, text: &str) -> String {
+    /// The text with each such path replaced by its twin in the chosen toolkit. `before` leads up to the
+    /// text in its statement, and `evidence` holds the build's commands and messages.
+    pub fn rewrite(&self, before: &str, text: &str, evidence: &str) -> String {
         // A path that follows a variable, as in $(ROOT)/cuda, is not absolute.
         let path = regex!(r#"(^|[\s=:,;("'\[]|-[IL]|:-)(/[\w.+/-]*[\w/])([._-]?\$)?"#);
         let replaced = path.replace_all(text, |found: &regex::Captures| {
             let ends_in_variable = found.get(3).is_some();
-            match self.twin(Path::new(&found[2])) {
-                Some(twin) if !ends_in_variable => format!("{}{twin}", &found[1]),
+            let lead = format!(
+                "{before}{}{}",
+                &text[..found.get_match().start()],
+                &found[1]
+            );
+            let path = Path::new(&found[2]);
+            match self.twin(path) {
+                Some(twin)
+                    if !ends_in_variable && self.is_meant_as_toolkit(path, &lead, evidence) =>
+                {
+                    format!("{}{twin}", &found[1])
+                }
                 _ => found[0].to_owned(),
             }
         });
         replaced.into_owned()
+    }
+
+    /// A directory named `cuda` that does not exist may be one for results, which the build has yet to make.
+    /// Pointing that at the toolkit would have `make clean` remove the toolkit, so there must be some sign.
+    fn is_meant_as_toolkit(&self, path: &Path, lead: &str, evidence: &str) -> bool {
+        let Some(top) = self
+            .foreign_top(path)
+            .filter(|top| !self.machine.host.exists(top))
+        else {
+            return true;
+        };
+        let is_usual =
+            regex!(r"(?i)^/(?:usr(?:/local|/lib)?|opt(?:/nvidia)?)/cuda[^/]*(?:/[0-9.]+)?/?$")
+                .is_match(top.as_str());
+        let is_named_for_it = regex!(concat!(
+            r"(?i)(?:\b(?:cuda|nvcc|cudatoolkit)_?(?:toolkit_?|install_?)?(?:home|path|root|dir|top|base|prefix|inc\w*|lib\w*)?(?:_?dir|_?path)?",
+            r#"|--with-cuda[\w-]*)(?::\w+)?["']?(?:\s*[:?+]*=|\s|:-)[\s"'(]*$|(?:-[IL]|-isystem) ?$|_directories\s*\([^)]*$"#
+        ));
+        let reads_from_it =
+            ["-I", "-I ", "-L", "-L ", "-isystem "].map(|option| format!("{option}{top}"));
+        is_usual
+            || path.ends_with("bin/nvcc")
+            || is_named_for_it.is_match(lead)
+            || evidence.contains(top.join("bin/nvcc").as_str())
+            || reads_from_it.iter().any(|flag| evidence.contains(flag))
     }
 
     /// Nothing for a path that is the chosen toolkit's already, or none of any toolkit's.
@@ -65,6 +101,14 @@ impl ToolkitPaths<'_> {
             .find(|place| self.machine.host.exists(place))
     }
 
+    /// Whether a path leads into another toolkit than the chosen one, be that installed or not.
+    pub fn is_of_other(&self, path: &Path) -> bool {
+        let is_other = path.ends_with("bin/nvcc")
+            || self.foreign_top(path).is_some()
+            || self.machine.toolkit_of(path).is_some();
+        is_other && !self.is_chosen(path)
+    }
+
     pub fn is_chosen(&self, path: &Path) -> bool {
         let real = self.machine.host.resolve(path);
         real.is_some_and(|real| self.chosen.owns(&real))
@@ -106,12 +150,27 @@ mod tests {
             chosen: &chosen,
         };
         assert_eq!(
-            paths.rewrite("TOP = /usr/local/cuda-8.0 -L/opt/cuda/lib64 $(SRC)/cuda /opt/boost/lib"),
+            paths.rewrite(
+                "",
+                "TOP = /usr/local/cuda-8.0 -L/opt/cuda/lib64 $(SRC)/cuda /opt/boost/lib",
+                ""
+            ),
             "TOP = /opt/new -L/usr/local/cuda-13.0/lib64 $(SRC)/cuda /opt/boost/lib"
         );
         assert_eq!(
-            paths.rewrite("/usr/local/cuda-$(V)"),
+            paths.rewrite("", "/usr/local/cuda-$(V)", ""),
             "/usr/local/cuda-$(V)"
+        );
+        let away = "/absent/ana/cuda";
+        assert_eq!(
+            paths.rewrite("RESULTS=", away, "rm -r /absent/ana/cuda"),
+            away
+        );
+        assert_eq!(paths.rewrite("CUDA_OUTPUT_DIR=", away, ""), away);
+        assert_eq!(paths.rewrite("CUDA_HOME=", away, ""), "/opt/new");
+        assert_eq!(
+            paths.rewrite("SDK=", away, "g++ -I/absent/ana/cuda/include"),
+            "/opt/new"
         );
     }
 }

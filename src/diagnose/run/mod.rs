@@ -29,6 +29,8 @@ pub struct Record {
     pub output: Text,
     pub processes: Vec<LoaderLog>,
     pub calls: Vec<FailedCall>,
+    /// It is set unless the driver's whole log of the whole run was read.
+    pub why_calls_may_be_missing: Option<String>,
 }
 
 impl Record {
@@ -152,7 +154,11 @@ fn tell_what_is_known(facts: &RunFacts, verdict: &mut Verdict) {
             "the loader wrote no log: the program is static or set-uid, or LD_DEBUG is set already";
         facts.note_unknown("which libraries were loaded", why);
     }
+    if let Some(why) = &record.why_calls_may_be_missing {
+        facts.note_unknown("whether further CUDA calls failed", why);
+    }
     match facts.driver() {
+        _ if record.why_calls_may_be_missing.is_some() => {}
         Some(driver) if !facts.driver_logs() => facts.note_unknown(
             "which CUDA calls failed",
             format!("{driver} keeps no log of them, as only drivers for CUDA 12.9 and later do; the program's output and files were used instead"),

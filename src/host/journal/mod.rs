@@ -1,98 +1,64 @@
 //! Saves each file before `fix` or one of its builds changes it, so that it can always be put back.
 //!
-//! Every record is on disk before the change that it covers. docs/fix.md describes the format.
+//! Every record is written before the change that it covers. A build may name files in any bytes, so
+//! this module uses the standard library's paths. docs/backups.md describes the format.
 
+mod history;
+mod node;
+mod original;
+mod record;
 mod restore;
 mod store;
+mod strangers;
+mod tell;
+mod undo;
+mod writer;
 
-use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs::{self, Metadata};
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Host, cleanup};
+use super::Host;
 use crate::base::text::printable;
-use crate::base::{Path, PathBuf};
+use node::Time;
 pub use restore::Restored;
+use restore::Restorer;
 use store::Store;
-pub use store::{recover, undo};
+pub use store::state_directory;
+use undo::Since;
+pub use undo::{recover, undo};
+use writer::Writer;
+pub use writer::{Alteration, Mark};
 
-const VERSION: u32 = 1;
-const RECORDS: &str = "journal.jsonl";
-/// The journal's own time stamp says until when a run was alive.
+/// So often does the journal show that its run is alive, and send new backups to the disk.
 const HEARTBEAT: Duration = Duration::from_millis(500);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Role {
-    /// A file of the user's that `fix` edits.
-    Edited,
-    /// What a build makes, such as an object.
-    Product,
-    /// What a configure step remembers, such as CMake's cache.
-    Configuration,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(tag = "record", rename_all = "kebab-case")]
-enum Record {
-    Header {
-        version: u32,
-        top: PathBuf,
-    },
-    /// `copy` names the original in the journal's directory; without it, the file did not exist.
-    Saved {
-        path: PathBuf,
-        role: Role,
-        copy: Option<String>,
-    },
-    /// What `fix` is about to write to an edited file.
-    Written {
-        path: PathBuf,
-        copy: String,
-    },
-}
 
 struct Open {
     store: Store,
-    records: File,
-    saved: HashSet<PathBuf>,
-    copies: usize,
+    writer: Writer,
+    since: Since,
 }
 
-/// The journal of one run. It holds the project's lock, and restores the files unless it is kept.
-pub struct Journal(Arc<Mutex<Option<Open>>>);
+/// It holds nothing once the run is kept or taken back.
+type Shared = Mutex<Option<Open>>;
 
-fn locked(shared: &Mutex<Option<Open>>) -> MutexGuard<'_, Option<Open>> {
+/// The journals that a signal must take back, the oldest first.
+static JOURNALS: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+
+fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Journal {
-    pub fn begin(host: &Host, top: &Path) -> io::Result<Self> {
-        let store = Store::claim(host, top)?;
-        fs::create_dir_all(store.active())?;
-        let mut open = Open {
-            records: File::create(store.active().join(RECORDS))?,
-            store,
-            saved: HashSet::new(),
-            copies: 0,
-        };
-        open.append(&Record::Header {
-            version: VERSION,
-            top: top.into(),
-        })?;
+/// The journal of one run. It holds the project's lock, and restores the files unless it is kept.
+pub struct Journal(Saver);
 
-        let shared = Arc::new(Mutex::new(Some(open)));
-        let (for_heartbeat, for_signal) = (Arc::downgrade(&shared), shared.clone());
-        std::thread::spawn(move || beat(&for_heartbeat));
-        cleanup::set_file_restorer(Box::new(move || restore_at_exit(&for_signal)));
-        Ok(Self(shared))
-    }
+/// The part of a journal that the guard needs.
+#[derive(Clone)]
+pub struct Saver(Arc<Shared>);
 
+impl Saver {
     fn with<T>(&self, work: impl FnOnce(&mut Open) -> io::Result<T>) -> io::Result<T> {
         match locked(&self.0).as_mut() {
             Some(open) => work(open),
@@ -100,172 +66,256 @@ impl Journal {
         }
     }
 
-    /// Saves a file as it is now, or that it is absent. Only the first call for a path counts.
-    pub fn save(&self, path: &Path, role: Role) -> io::Result<()> {
-        self.with(|open| open.save(path, role))
+    /// Saves what the alteration would destroy. No directory in `path` may be a link.
+    pub fn before(&self, path: &Path, alteration: Alteration) -> io::Result<()> {
+        self.with(|open| open.writer.before(path, alteration))
     }
 
-    /// Removes what a build made. It comes back later only if it was saved.
-    pub fn remove(&self, path: &Path) -> io::Result<()> {
-        self.with(|_| remove_if_there(path))
+    /// A scratch file needs no saving, unless it is a saved file under another name.
+    pub fn before_scratch_write(&self, path: &Path, found: &Metadata) -> io::Result<()> {
+        self.with(|open| open.writer.keep_content(path, found))
+    }
+
+    /// Records how the changed files look now, so that someone else's later change is not undone.
+    pub fn seal(&self) -> io::Result<Mark> {
+        self.with(|open| open.writer.seal())
+    }
+}
+
+impl Journal {
+    /// `top` is the project, and `start` the directory in which the user ran the command.
+    pub fn begin(host: &Host, top: &Path, start: &Path) -> io::Result<Self> {
+        let store = Store::claim(&state_directory(host)?, top, None)?;
+        let writer = Writer::create(store.active(), top, start)?;
+        let began = Time::modified(&fs::metadata(store.active())?);
+        Ok(Self::of(store, writer, Since::Began(began)))
+    }
+
+    /// For a trial of one command in `place`, which is taken back as soon as it ends.
+    pub fn for_single_trial(state: &Path, place: &Path) -> io::Result<Self> {
+        let store = Store::for_single_trial(state, place)?;
+        let writer = Writer::create(store.active(), place, place)?;
+        Ok(Self::of(store, writer, Since::Trial))
+    }
+
+    fn of(store: Store, writer: Writer, since: Since) -> Self {
+        let shared = Arc::new(Mutex::new(Some(Open {
+            store,
+            writer,
+            since,
+        })));
+        let for_heartbeat = Arc::downgrade(&shared);
+        locked(&JOURNALS).push(for_heartbeat.clone());
+        std::thread::spawn(move || beat(&for_heartbeat));
+        Self(Saver(shared))
+    }
+
+    pub fn saver(&self) -> Saver {
+        self.0.clone()
+    }
+
+    /// Moves the journal to the store of another top, once a build has shown where the project begins.
+    pub fn move_to(&self, top: &Path) -> io::Result<()> {
+        self.0.with(|open| {
+            let store = Store::claim(open.store.state(), top, Some(&open.store))?;
+            if store.active().exists() {
+                return Err(io::Error::other(format!(
+                    "an earlier fix in {} was cut short; run `cudoctor fix --undo` there first",
+                    top.display()
+                )));
+            }
+            fs::rename(open.store.active(), store.active())?;
+            open.writer.directory = store.active();
+            open.store = store;
+            Ok(())
+        })
     }
 
     /// Gives a file that should still hold `old` the content `new`.
-    pub fn write(&self, path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
-        self.with(|open| {
+    pub fn edit(&self, path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
+        self.0.with(|open| {
+            let name = path.display();
             if fs::read(path)? != old {
                 return Err(io::Error::other(format!(
-                    "{path} changed while fix was running, so it is left as it is; run fix again"
+                    "{name} changed while fix was running, so it is left as it is; run fix again"
                 )));
             }
-            open.save(path, Role::Edited)?;
-            let copy = open.copy_in(new, SystemTime::now())?;
-            open.append(&Record::Written {
-                path: path.into(),
-                copy,
-            })?;
-            replace(path, new, None)
+            let written = open.writer.before_edit(path, new);
+            written
+                .and_then(|()| node::overwrite(path, new))
+                .map_err(|why| {
+                    io::Error::new(why.kind(), format!("{name} cannot be edited: {why}"))
+                })?;
+            open.writer.seal().map(drop)
+        })
+    }
+
+    /// Gives a file this content, or removes it if there is none.
+    pub fn replace(&self, path: &Path, content: Option<&[u8]>) -> io::Result<()> {
+        let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else {
+            return Ok(());
+        };
+        let Ok(path) = directory.canonicalize().map(|real| real.join(name)) else {
+            return Ok(());
+        };
+        self.0.with(|open| {
+            open.writer.before(&path, Alteration::Entry)?;
+            original::remove_if_there(&path)?;
+            content.map_or(Ok(()), |content| fs::write(&path, content))
+        })
+    }
+
+    /// Removes everything that the run has created in a directory, the directory included.
+    pub fn remove_created_below(&self, directory: &Path) -> io::Result<()> {
+        self.0.with(|open| {
+            let journal = open.store.active();
+            let history = Restorer::read(&journal, &open.store.top, Mark::default())?.history;
+            let created = history
+                .entries
+                .iter()
+                .rev()
+                .filter(|(_, entry)| entry.was.is_none());
+            for (path, _) in created.filter(|(path, _)| path.starts_with(directory)) {
+                if let Some(found) = restore::look(path) {
+                    open.writer.before(path, Alteration::Entry)?;
+                    restore::remove(path, &found)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// What a file held before the run. Nothing if it did not exist.
+    pub fn original(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
+        self.0.with(|open| {
+            let journal = open.store.active();
+            let restorer = Restorer::read(&journal, &open.store.top, Mark::default())?;
+            let path = history::real(path);
+            let source = match restorer.history.entries.get(&path) {
+                Some(entry) => restorer
+                    .original(&path, entry)
+                    .map(|it| it.backup().unwrap_or(path.clone())),
+                None => Some(path.clone()),
+            };
+            Ok(source.and_then(|source| fs::read(source).ok()))
+        })
+    }
+
+    /// The present moment, which `go_back_to` can return to.
+    pub fn mark(&self) -> io::Result<Mark> {
+        self.0.seal()
+    }
+
+    /// Takes back every change since the mark. The run goes on.
+    pub fn go_back_to(&self, mark: Mark) -> io::Result<()> {
+        self.0.with(|open| {
+            open.writer.seal()?;
+            let restored = Restorer::read(&open.store.active(), &open.store.top, mark)?.run();
+            match restored.left.first() {
+                None => open.writer.truncate(mark),
+                Some(left) => Err(io::Error::other(format!(
+                    "{} changed while fix was running, or could not be put back; run fix again",
+                    left.path.display()
+                ))),
+            }
         })
     }
 
     pub fn restore(&self) -> io::Result<Restored> {
-        restore_now(&self.0)
+        restore_now(&self.0.0).unwrap_or(Ok(Restored::default()))
     }
 
     /// Leaves every file as it is, and keeps the originals for `--undo`.
     pub fn keep(&self) -> io::Result<()> {
-        locked(&self.0)
-            .take()
-            .map_or(Ok(()), |open| open.store.keep())
+        let mut shared = locked(&self.0.0);
+        if let Some(open) = shared.as_mut() {
+            open.writer.seal()?;
+            open.writer
+                .unflushed_files()
+                .iter()
+                .try_for_each(writer::flush)?;
+            undo::trim(&open.store)?;
+            open.store.keep()?;
+        }
+        *shared = None;
+        Ok(())
     }
 
-    /// Leaves every file as it is, after a run that changed nothing.
+    /// Leaves every file as it is, after the user's own command has worked unchanged.
     pub fn discard(&self) -> io::Result<()> {
-        let open = locked(&self.0).take();
-        open.map_or(Ok(()), |open| fs::remove_dir_all(open.store.active()))
+        let open = locked(&self.0.0).take();
+        open.map_or(Ok(()), |open| store::remove_journal(&open.store.active()))
     }
 }
 
 impl Drop for Journal {
-    /// After an error or a panic. If this fails too, the journal stays for the next run.
+    /// This matters after an error or a panic. If it fails too, the journal stays for the next run.
     fn drop(&mut self) {
-        let _ = self.restore();
+        for sentence in restore_now(&self.0.0).map(in_words).unwrap_or_default() {
+            say(&sentence);
+        }
     }
 }
 
-fn beat(shared: &Weak<Mutex<Option<Open>>>) {
-    while let Some(shared) = shared.upgrade() {
-        match locked(&shared).as_ref() {
-            Some(open) => drop(open.records.set_modified(SystemTime::now())),
-            None => return,
-        }
+fn beat(shared: &Weak<Shared>) {
+    loop {
         std::thread::sleep(HEARTBEAT);
+        let Some(shared) = shared.upgrade() else {
+            return;
+        };
+        let files: Vec<PathBuf> = match locked(&shared).as_mut() {
+            Some(open) => {
+                open.writer.show_life();
+                open.writer.unflushed_files()
+            }
+            None => return,
+        };
+        // The build does not wait for the disk.
+        files.iter().for_each(|file| drop(writer::flush(file)));
     }
 }
 
-/// A run that ends in order has settled its journal by now, so this one was stopped.
-fn restore_at_exit(shared: &Mutex<Option<Open>>) {
-    if locked(shared).is_none() {
-        return;
-    }
-    let outcome = match restore_now(shared) {
-        Ok(restored) if restored.left.is_empty() => "your files are as they were".into(),
-        Ok(restored) => {
-            let (file, original) = &restored.left[0];
-            format!(
-                "{file} has changed since it was edited, so it is left as it is; its original is {original}"
-            )
-        }
-        Err(why) => format!("{why}; `cudoctor fix --undo` restores your files"),
-    };
-    let _ = writeln!(io::stderr(), "cudoctor: stopped; {}", printable(&outcome));
-}
-
-fn restore_now(shared: &Mutex<Option<Open>>) -> io::Result<Restored> {
+/// Nothing if the run has been kept or taken back already.
+fn restore_now(shared: &Shared) -> Option<io::Result<Restored>> {
     // The lock is held to the end, so that a signal cannot end the process halfway.
     let mut guard = locked(shared);
-    let Some(open) = guard.take() else {
-        return Ok(Restored::default());
-    };
-    let _ = open.records.set_modified(SystemTime::now());
-    restore::from(&open.store.active())
+    let open = guard.take()?;
+    open.writer.show_life();
+    Some(undo::take_back(
+        &open.store,
+        &open.store.active(),
+        open.since,
+    ))
 }
 
-impl Open {
-    fn append(&mut self, record: &Record) -> io::Result<()> {
-        let line = serde_json::to_string(record)? + "\n";
-        self.records.write_all(line.as_bytes())?;
-        self.records.sync_data()
-    }
+/// What is not as it was.
+fn in_words(result: io::Result<Restored>) -> Vec<String> {
+    result.map_or_else(|why| vec![why.to_string()], |it| it.differences())
+}
 
-    fn copy_in(&mut self, mut content: impl io::Read, modified: SystemTime) -> io::Result<String> {
-        self.copies += 1;
-        let name = self.copies.to_string();
-        let mut copy = File::create(self.store.active().join(&name))?;
-        io::copy(&mut content, &mut copy)?;
-        copy.set_modified(modified)?;
-        copy.sync_all()?;
-        Ok(name)
-    }
+fn say(sentence: &str) {
+    let _ = writeln!(io::stderr(), "cudoctor: {}", printable(sentence));
+}
 
-    fn save(&mut self, path: &Path, role: Role) -> io::Result<()> {
-        if self.saved.contains(path) {
-            return Ok(());
-        }
-        let copy = match fs::symlink_metadata(path) {
-            Ok(found) if found.is_file() => {
-                let name = self.copy_in(File::open(path)?, found.modified()?)?;
-                fs::set_permissions(self.store.active().join(&name), found.permissions())?;
-                Some(name)
-            }
-            // A link, a device such as /dev/null or a directory is not ours to replace.
-            Ok(_) => return Ok(()),
-            Err(_) => None,
-        };
-        self.append(&Record::Saved {
-            path: path.into(),
-            role,
-            copy,
-        })?;
-        self.saved.insert(path.into());
-        Ok(())
+/// A run that ends in order has settled its journal by now, so any that is still open was stopped.
+pub(super) fn restore_at_exit() {
+    let journals: Vec<Arc<Shared>> = locked(&JOURNALS).iter().filter_map(Weak::upgrade).collect();
+    let results: Vec<_> = journals
+        .iter()
+        .rev()
+        .filter_map(|it| restore_now(it))
+        .collect();
+    if results.is_empty() {
+        return;
+    }
+    let differences: Vec<String> = results.into_iter().flat_map(in_words).collect();
+    match differences.is_empty() {
+        true => say("stopped; your files are as they were"),
+        false => differences
+            .iter()
+            .for_each(|it| say(&format!("stopped; {it}"))),
     }
 }
 
-fn remove_if_there(path: &Path) -> io::Result<()> {
-    match fs::remove_file(path) {
-        Err(why) if why.kind() != io::ErrorKind::NotFound => Err(why),
-        _ => Ok(()),
-    }
-}
-
-/// Its name is fixed, so that a later run finds one that a crash has left.
-fn draft_of(path: &Path) -> PathBuf {
-    format!("{path}.cudoctor-draft").into()
-}
-
-/// Replaces a file in one step. It keeps its owner, and takes its mode and time from `like`, if given.
-fn replace(path: &Path, content: &[u8], like: Option<&fs::Metadata>) -> io::Result<()> {
-    let (draft, existing) = (draft_of(path), fs::metadata(path).ok());
-    let write = || {
-        remove_if_there(&draft)?;
-        let mut file = File::create_new(&draft)?;
-        file.write_all(content)?;
-        if let Some(old) = &existing {
-            // Only root may give a file away, and only root needs to.
-            let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
-        }
-        if let Some(model) = like.or(existing.as_ref()) {
-            file.set_permissions(model.permissions())?;
-        }
-        if let Some(model) = like {
-            file.set_modified(model.modified()?)?;
-        }
-        file.sync_all()?;
-        fs::rename(&draft, path)
-    };
-    write().map_err(|why| {
-        let _ = fs::remove_file(&draft);
-        io::Error::new(why.kind(), format!("{path} cannot be written: {why}"))
-    })
-}
+#[cfg(test)]
+mod tests;

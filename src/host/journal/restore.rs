@@ -1,144 +1,273 @@
-//! Puts back what one journal has saved.
+//! Takes back what a journal has recorded, and checks the result.
 
-use std::fs;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::{self, Metadata, Permissions};
 use std::io;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
-use super::{RECORDS, Record, Role, VERSION, draft_of, remove_if_there, replace};
-use crate::base::{Path, PathBuf};
+use super::history::{After, Entry, GRACE, History};
+use super::node::{self, FileId, Kind, Stamp, Time};
+use super::original::{Original, have_same_content, remove_if_there};
+use super::record;
+use super::strangers;
+use super::writer::Mark;
 
-/// A little more than the journal's heartbeat. A later change to a file is the user's own.
-const GRACE: Duration = Duration::from_secs(2);
-/// A compiler may outlive a run that was killed, and finish its object much later.
-const GRACE_OF_NEW_PRODUCT: Duration = Duration::from_secs(600);
+/// In these files a configure step remembers its results. Build tools generate their own files
+/// again when one of these is newer.
+const CONFIGURATIONS: [&str; 3] = ["CMakeCache.txt", "coredata.dat", "config.status"];
 
+/// What came of putting files back.
 #[derive(Debug, Default)]
 pub struct Restored {
-    /// The user's own files that hold their old text again.
+    /// The files that `fix` had edited, and that hold their old text again.
     pub edited: Vec<PathBuf>,
-    /// Edited files that the user has changed since, each with where its original is.
-    pub left: Vec<(PathBuf, PathBuf)>,
+    /// The paths that are not as they were.
+    pub left: Vec<Left>,
+    /// The files of the project that changed during the run, though not through any build of it.
+    pub changed_by_others: Vec<PathBuf>,
+}
+
+#[derive(Debug)]
+pub struct Left {
+    pub path: PathBuf,
+    /// Why it could not be put back. Without this, someone has changed it since, and it is theirs.
+    pub error: Option<io::Error>,
+    /// The backup that holds what it was.
+    pub original: Option<PathBuf>,
 }
 
 impl Restored {
     pub fn append(&mut self, other: Self) {
         self.edited.extend(other.edited);
         self.left.extend(other.left);
+        self.changed_by_others.extend(other.changed_by_others);
     }
 }
 
-struct Saved<'a> {
-    path: &'a Path,
-    role: Role,
-    original: Option<PathBuf>,
+pub struct Restorer<'a> {
+    backups: &'a Path,
+    top: &'a Path,
+    pub history: History,
+    pub last_alive: Time,
 }
 
-/// A last line that a crash cut short covers no change, so it is passed over.
-pub(super) fn read_records(directory: &Path) -> io::Result<Vec<Record>> {
-    let text = fs::read(directory.join(RECORDS)).unwrap_or_default();
-    let lines = text.split(|byte| *byte == b'\n');
-    let records: Vec<Record> = lines
-        .map_while(|line| serde_json::from_slice(line).ok())
-        .collect();
-    match records.first() {
-        Some(Record::Header { version, .. }) if *version > VERSION => Err(io::Error::other(
-            format!("the backups in {directory} are of format {version}; use a newer cudoctor"),
-        )),
-        _ => Ok(records),
+impl<'a> Restorer<'a> {
+    pub fn read(backups: &'a Path, top: &'a Path, since: Mark) -> io::Result<Self> {
+        let records = record::read(backups, since.offset)?;
+        let journal = fs::metadata(backups.join(record::FILE));
+        let last_alive = journal.map(|it| Time::modified(&it)).unwrap_or_default();
+        Ok(Self {
+            history: History::of(records, backups, last_alive),
+            backups,
+            top,
+            last_alive,
+        })
     }
-}
 
-/// Restores the files and removes the journal, unless it holds the original of a file that was left.
-pub(super) fn from(directory: &Path) -> io::Result<Restored> {
-    let records = read_records(directory)?;
-    let last_alive = modified(&directory.join(RECORDS)).unwrap_or(UNIX_EPOCH);
-    let seconds = last_alive
-        .duration_since(UNIX_EPOCH)
-        .unwrap_or_default()
-        .as_secs_f64();
-    let set_aside = directory.with_file_name(format!("left-{seconds:.3}"));
-
-    let mut restored = Restored::default();
-    for record in &records {
-        let Record::Saved { path, role, copy } = record else {
-            continue;
-        };
-        let saved = Saved {
+    pub fn original<'e>(&'e self, path: &'e Path, entry: &'e Entry) -> Option<Original<'e>> {
+        Some(Original {
+            node: entry.was.as_ref()?,
+            backups: self.backups,
             path,
-            role: *role,
-            original: copy.as_ref().map(|name| directory.join(name)),
-        };
-        remove_if_there(&draft_of(path))?;
-        if *role != Role::Edited {
-            saved.restore_unless_newer(last_alive)?;
-        } else if saved.is_as_it_was() {
-            saved.put_back()?;
-        } else if holds_what_fix_wrote(path, &records, directory) {
-            saved.put_back()?;
-            restored.edited.push(path.clone());
-        } else if let Some(name) = copy {
-            restored.left.push((path.clone(), set_aside.join(name)));
+        })
+    }
+
+    /// One path that fails does not stop the others.
+    pub fn run(&self) -> Restored {
+        let mut restored = Restored::default();
+        let mut ours = BTreeMap::new();
+        for (path, entry) in &self.history.entries {
+            let found = look(path);
+            found.iter().for_each(|found| unlock(path, found));
+            match found.is_some_and(|found| self.is_changed_by_others(path, entry, &found)) {
+                true => restored.left.push(self.left(path, entry, None)),
+                false => drop(ours.insert(path.as_path(), entry)),
+            }
         }
-    }
-    match restored.left.is_empty() {
-        true => fs::remove_dir_all(directory)?,
-        false => fs::rename(directory, set_aside)?,
-    }
-    Ok(restored)
-}
-
-fn modified(path: &Path) -> Option<SystemTime> {
-    fs::symlink_metadata(path).ok()?.modified().ok()
-}
-
-fn have_same_content(a: &Path, b: &Path) -> bool {
-    matches!((fs::read(a), fs::read(b)), (Ok(a), Ok(b)) if a == b)
-}
-
-fn holds_what_fix_wrote(file: &Path, records: &[Record], directory: &Path) -> bool {
-    records.iter().any(|record| match record {
-        Record::Written { path, copy } => {
-            path == file && have_same_content(file, &directory.join(copy))
+        let mut errors = self.put_back(&ours);
+        for (path, entry) in ours {
+            let error = errors
+                .remove(path)
+                .or_else(|| self.check(path, entry).err());
+            if error.is_some() || entry.earlier.is_some() {
+                restored.left.push(self.left(path, entry, error));
+            } else if entry.is_edited() {
+                restored.edited.push(path.into());
+            }
         }
-        _ => false,
-    })
-}
-
-impl Saved<'_> {
-    fn is_as_it_was(&self) -> bool {
-        self.original
-            .as_ref()
-            .is_some_and(|original| have_same_content(self.path, original))
+        restored
     }
 
-    fn restore_unless_newer(&self, last_alive: SystemTime) -> io::Result<()> {
-        let is_new_product = self.role == Role::Product && self.original.is_none();
-        let grace = if is_new_product {
-            GRACE_OF_NEW_PRODUCT
-        } else {
-            GRACE
+    fn is_changed_by_others(&self, path: &Path, entry: &Entry, found: &Metadata) -> bool {
+        let is_as_left = match entry.after {
+            Some(after) => after == After::Present(Stamp::of(found)),
+            None => Time::changed(found) <= self.last_alive.later_by(GRACE),
         };
-        let is_users = modified(self.path).is_some_and(|time| time > last_alive + grace);
-        let has_directory = self.path.parent().is_some_and(Path::is_dir);
-        if is_users || !has_directory {
+        let holds_nothing_new = |original: Original| {
+            original.is_half_restored()
+                || original.is_back(found)
+                || original.backup().is_some() && original.has_its_content(found)
+        };
+        !(is_as_left
+            || found.is_dir()
+            || entry.texts.iter().any(|text| have_same_content(path, text))
+            || self.original(path, entry).is_some_and(holds_nothing_new))
+    }
+
+    /// What the run created goes first, which makes room on a full disk. The user's sources come next.
+    fn put_back<'p>(&self, ours: &BTreeMap<&'p Path, &Entry>) -> HashMap<&'p Path, io::Error> {
+        let mut errors = HashMap::new();
+        let mut note = |path: &'p Path, result: io::Result<()>| {
+            errors.extend(result.err().map(|error| (path, error)));
+        };
+        for (path, entry) in ours.iter().rev() {
+            note(path, self.clear(path, entry));
+        }
+        let is_source_in_place =
+            |(path, entry): &(&&Path, &&Entry)| entry.is_edited() && path.exists();
+        let (sources, others): (Vec<_>, Vec<_>) = ours.iter().partition(is_source_in_place);
+        let mut names = OtherNames::new(self.top);
+        for (path, entry) in sources.into_iter().chain(others) {
+            if let Some(original) = self.original(path, entry) {
+                note(path, restore(&original, &mut names));
+            }
+        }
+        for (path, entry) in ours.iter().rev() {
+            if let Some(node) = entry.was.as_ref().filter(|it| it.kind == Kind::Directory) {
+                note(path, node.apply_to(path));
+            }
+        }
+        for (directory, modified) in &self.history.parents {
+            // Only its owner can set a directory's time, and nothing is lost with it.
+            let _ = look(directory).map(|_| node::set_modified(directory, *modified));
+        }
+        errors
+    }
+
+    /// Removes whatever is at the path, unless it is the original.
+    fn clear(&self, path: &Path, entry: &Entry) -> io::Result<()> {
+        let Some(found) = look(path) else {
             return Ok(());
+        };
+        match self.original(path, entry) {
+            Some(original) if original.is_same_file(&found) => Ok(()),
+            // Without a backup there would be nothing to put in its place.
+            Some(original) if original.node.kind == Kind::File && original.backup().is_none() => {
+                Ok(())
+            }
+            _ => remove(path, &found),
         }
-        self.put_back()
     }
 
-    fn put_back(&self) -> io::Result<()> {
-        let Some(original) = &self.original else {
-            return remove_if_there(self.path);
+    /// Reads the path again, and compares it with its record.
+    fn check(&self, path: &Path, entry: &Entry) -> io::Result<()> {
+        let is_back = match (self.original(path, entry), look(path)) {
+            (Some(original), Some(found)) => original.is_back(&found),
+            (Some(_), None) => false,
+            (None, found) => found.is_none_or(|found| found.is_dir()),
         };
-        replace(
-            self.path,
-            &fs::read(original)?,
-            Some(&fs::metadata(original)?),
-        )?;
-        // The new time makes the build tool write its generated files again, from this configuration.
-        if self.role == Role::Configuration {
-            fs::File::open(self.path)?.set_modified(SystemTime::now())?;
+        match is_back {
+            true => Ok(()),
+            false => Err(io::Error::other("it still differs from its backup")),
         }
-        Ok(())
+    }
+
+    fn left(&self, path: &Path, entry: &Entry, error: Option<io::Error>) -> Left {
+        let node = entry.earlier.as_ref().unwrap_or(&entry.was).as_ref();
+        let backups = self.backups;
+        Left {
+            original: node.and_then(|node| {
+                Original {
+                    path,
+                    node,
+                    backups,
+                }
+                .backup()
+            }),
+            path: path.into(),
+            error,
+        }
+    }
+
+    /// Something may have been built from the edited files that is not taken back with them. A new time
+    /// on each source and configuration makes the build tool see that.
+    pub fn renew_times(&self, restored: &Restored, may_have_been_built: bool) {
+        let left: HashSet<&Path> = restored.left.iter().map(|it| it.path.as_path()).collect();
+        for (path, entry) in &self.history.entries {
+            let is_input = entry.is_edited() || CONFIGURATIONS.iter().any(|it| path.ends_with(it));
+            let is_due = entry.needs_new_time || (is_input && may_have_been_built);
+            if is_due && !left.contains(path.as_path()) && look(path).is_some() {
+                let _ = node::set_modified_to_now(path);
+            }
+        }
+    }
+}
+
+fn restore(original: &Original, names: &mut OtherNames) -> io::Result<()> {
+    match look(original.path) {
+        Some(found) if found.is_dir() && original.node.kind == Kind::Directory => Ok(()),
+        Some(found) if found.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        Some(_) => original.restore_in_place(),
+        None if !has_real_parent(original.path) => Err(io::Error::other("its directory is gone")),
+        None => original.recreate(names.of(original).as_deref()),
+    }
+}
+
+/// Finds another name of a file that had hard links, where the backups lie on another file system
+/// and so could not keep a link to it.
+struct OtherNames<'a> {
+    top: &'a Path,
+    /// The project is searched at the first need.
+    known: Option<HashMap<FileId, PathBuf>>,
+}
+
+impl<'a> OtherNames<'a> {
+    fn new(top: &'a Path) -> Self {
+        Self { top, known: None }
+    }
+
+    fn of(&mut self, original: &Original) -> Option<PathBuf> {
+        if original.node.kind != Kind::File || original.node.links < 2 || original.link().is_some()
+        {
+            return None;
+        }
+        let known = self.known.get_or_insert_with(|| {
+            let files = strangers::below(self.top).filter(|(_, found)| found.is_file());
+            files
+                .map(|(path, found)| (FileId::of(&found), path))
+                .collect()
+        });
+        known.insert(original.node.id, original.path.into())
+    }
+}
+
+/// What is at the path. If a directory above it has become a link, the path leads to some other
+/// file, which must not be touched.
+pub fn look(path: &Path) -> Option<Metadata> {
+    let found = fs::symlink_metadata(path).ok();
+    found.filter(|_| has_real_parent(path))
+}
+
+fn has_real_parent(path: &Path) -> bool {
+    path.parent()
+        .is_none_or(|parent| parent.canonicalize().is_ok_and(|real| real == parent))
+}
+
+/// Lets us into a directory that the build has made read-only. Its old mode is set again at the end.
+fn unlock(path: &Path, found: &Metadata) {
+    if found.is_dir() && found.mode() & 0o700 != 0o700 {
+        let _ = fs::set_permissions(path, Permissions::from_mode(found.mode() | 0o700));
+    }
+}
+
+/// A directory that someone else has put a file into stays, for the sake of that file.
+pub fn remove(path: &Path, found: &Metadata) -> io::Result<()> {
+    if !found.is_dir() {
+        return remove_if_there(path);
+    }
+    match fs::remove_dir(path) {
+        Err(why) if why.kind() == io::ErrorKind::DirectoryNotEmpty => Ok(()),
+        result => result,
     }
 }

@@ -4,29 +4,28 @@ use std::fs::{self, File, TryLockError};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::restore::{self, Restored};
-use crate::base::{Path, PathBuf};
+use super::record;
 use crate::host::Host;
 
-/// Holds the project's path, and is the lock.
+/// This file holds the project's path, and is the lock.
 const PROJECT_FILE: &str = "project";
+/// The name of a store that serves one trial of a single command, and locks no project.
+const SINGLE_TRIAL: &str = "trial-";
+/// So many kept runs of a project can be undone, one after another.
+const MOST_KEPT: usize = 10;
+/// An older kept run is deleted, unless it is the last one of a project that still exists.
+const LONGEST_KEPT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
-/// One project's directory of journals, locked for as long as this lives.
-pub(super) struct Store {
-    directory: PathBuf,
-    _lock: File,
-}
-
-fn state_directory(host: &Host) -> io::Result<PathBuf> {
-    let named = host
-        .var("XDG_STATE_HOME")
-        .map(PathBuf::from)
-        .filter(|path| path.is_absolute());
+/// The directory with the backups of all projects.
+pub fn state_directory(host: &Host) -> io::Result<PathBuf> {
+    let named = host.var("XDG_STATE_HOME").map(PathBuf::from);
     let usual = host
         .var("HOME")
-        .map(|home| Path::new(home).join(".local/state"));
-    match named.or(usual) {
+        .map(|it| Path::new(it).join(".local/state"));
+    match named.filter(|path| path.is_absolute()).or(usual) {
         Some(state) => Ok(state.join("cudoctor")),
         None => Err(io::Error::other(
             "there is no place for backups; set XDG_STATE_HOME or HOME",
@@ -34,67 +33,96 @@ fn state_directory(host: &Host) -> io::Result<PathBuf> {
     }
 }
 
-/// The stores of the projects that hold `place` or lie below it, each with its project's top.
-fn around(host: &Host, place: &Path) -> io::Result<Vec<(PathBuf, PathBuf)>> {
-    let mut found = Vec::new();
-    for directory in host.list(state_directory(host)?) {
-        let top =
-            PathBuf::from(fs::read_to_string(directory.join(PROJECT_FILE)).unwrap_or_default());
-        if top.is_absolute() && (place.starts_with(&top) || top.starts_with(place)) {
-            found.push((directory, top));
-        }
-    }
-    Ok(found)
+/// One project's directory of journals.
+pub struct Store {
+    directory: PathBuf,
+    pub top: PathBuf,
+    lock: Option<File>,
 }
 
 impl Store {
-    /// Refuses if a `fix` runs in this project, or in one that overlaps it.
-    pub fn claim(host: &Host, top: &Path) -> io::Result<Self> {
-        let mut own = None;
-        for (directory, other_top) in around(host, top)? {
-            let store = Self::lock(directory, &other_top)?;
-            if other_top == top {
-                own = Some(store);
-            }
-        }
-        match own {
-            Some(store) => Ok(store),
-            None => Self::create(&state_directory(host)?, top),
-        }
+    /// None of them is locked yet.
+    pub fn all(state: &Path) -> Vec<Self> {
+        let read = |directory: PathBuf| {
+            let top = fs::read_to_string(directory.join(PROJECT_FILE)).ok()?;
+            top.starts_with('/').then(|| Self {
+                directory,
+                top: top.into(),
+                lock: None,
+            })
+        };
+        entries(state).filter_map(read).collect()
     }
 
-    fn create(state: &Path, top: &Path) -> io::Result<Self> {
+    pub fn overlaps(&self, place: &Path) -> bool {
+        place.starts_with(&self.top) || self.top.starts_with(place)
+    }
+
+    pub fn is_of_single_trial(&self) -> bool {
+        let name = self.directory.file_name().unwrap_or_default();
+        name.to_string_lossy().starts_with(SINGLE_TRIAL)
+    }
+
+    /// Refuses if a `fix` runs in this project, or in one that overlaps it. `own` is a store that we hold.
+    pub fn claim(state: &Path, top: &Path, own: Option<&Self>) -> io::Result<Self> {
+        let mut found = None;
+        for store in Self::all(state) {
+            let is_own = own.is_some_and(|own| own.directory == store.directory);
+            if store.overlaps(top) && !store.is_of_single_trial() && !is_own {
+                let store = store.locked()?;
+                found = found.or((store.top == top).then_some(store));
+            }
+        }
         // Stores are found by their project file, so the name need only be unique.
         let mut hasher = DefaultHasher::new();
         top.hash(&mut hasher);
-        let directory = state.join(format!("{:016x}", hasher.finish()));
-        let make = || {
-            fs::DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&directory)?;
-            fs::write(directory.join(PROJECT_FILE), top.as_str())
-        };
-        make().map_err(|why| {
-            io::Error::other(format!(
-                "backups cannot be saved in {state}: {why}; set XDG_STATE_HOME to another place"
-            ))
-        })?;
-        Self::lock(directory, top)
+        let name = format!("{:016x}", hasher.finish());
+        found.map_or_else(|| Self::create(state, &name, top), Ok)
     }
 
-    fn lock(directory: PathBuf, top: &Path) -> io::Result<Self> {
-        let lock = File::open(directory.join(PROJECT_FILE))?;
+    pub fn for_single_trial(state: &Path, place: &Path) -> io::Result<Self> {
+        let (process, thread) = (std::process::id(), nix::unistd::gettid());
+        Self::create(state, &format!("{SINGLE_TRIAL}{process}-{thread}"), place)
+    }
+
+    fn create(state: &Path, name: &str, top: &Path) -> io::Result<Self> {
+        let directory = state.join(name);
+        let made = fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&directory)
+            .and_then(|()| fs::write(directory.join(PROJECT_FILE), top.to_string_lossy().as_ref()));
+        made.map_err(|why| {
+            io::Error::other(format!(
+                "backups cannot be saved in {}: {why}; set XDG_STATE_HOME to another place",
+                state.display()
+            ))
+        })?;
+        let store = Self {
+            directory,
+            top: top.into(),
+            lock: None,
+        };
+        store.locked()
+    }
+
+    pub fn locked(mut self) -> io::Result<Self> {
+        let lock = File::open(self.directory.join(PROJECT_FILE))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self {
-                directory,
-                _lock: lock,
-            }),
-            Err(TryLockError::WouldBlock) => Err(io::Error::other(format!(
-                "another cudoctor fix is running in {top}; wait for it to end"
-            ))),
-            Err(TryLockError::Error(why)) => Err(why),
+            Ok(()) => self.lock = Some(lock),
+            Err(TryLockError::WouldBlock) => {
+                return Err(io::Error::other(format!(
+                    "another cudoctor fix is running in {}; wait for it to end",
+                    self.top.display()
+                )));
+            }
+            Err(TryLockError::Error(why)) => return Err(why),
         }
+        Ok(self)
+    }
+
+    pub fn state(&self) -> &Path {
+        self.directory.parent().unwrap_or(&self.directory)
     }
 
     /// The journal of a run that is going on, or was cut short.
@@ -102,46 +130,60 @@ impl Store {
         self.directory.join("active")
     }
 
-    /// The journals of the runs whose changes were kept, the oldest first.
-    fn kept(&self) -> Vec<PathBuf> {
-        let numbered = (1..).map(|number| self.directory.join(format!("kept-{number}")));
-        numbered.take_while(|journal| journal.exists()).collect()
+    /// The journals of the runs whose changes were kept, each with its number, the oldest first.
+    pub fn kept(&self) -> Vec<(u64, PathBuf)> {
+        let numbered = |journal: PathBuf| {
+            let number = journal.file_name()?.to_str()?.strip_prefix("kept-")?;
+            Some((number.parse().ok()?, journal))
+        };
+        let mut kept: Vec<_> = entries(&self.directory).filter_map(numbered).collect();
+        kept.sort();
+        kept
     }
 
+    /// Makes the active journal the newest kept one, and deletes old ones.
     pub fn keep(&self) -> io::Result<()> {
-        let next = format!("kept-{}", self.kept().len() + 1);
-        fs::rename(self.active(), self.directory.join(next))
+        let number = self.kept().last().map_or(1, |(last, _)| last + 1);
+        fs::rename(self.active(), self.directory.join(format!("kept-{number}")))?;
+        self.prune();
+        let others = Self::all(self.state()).into_iter();
+        others
+            .flat_map(Self::locked)
+            .for_each(|other| other.prune());
+        Ok(())
+    }
+
+    fn prune(&self) {
+        let is_old = |journal: &Path| {
+            let ended = fs::metadata(journal.join(record::FILE)).and_then(|it| it.modified());
+            ended.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LONGEST_KEPT))
+        };
+        for (newer_ones, (_, journal)) in self.kept().iter().rev().enumerate() {
+            let is_still_needed = newer_ones == 0 && self.top.exists();
+            if newer_ones >= MOST_KEPT || (is_old(journal) && !is_still_needed) {
+                let _ = remove_journal(journal);
+            }
+        }
     }
 }
 
-/// Restores what a run that was cut short has left around `place`. Nothing if there was none.
-pub fn recover(host: &Host, place: &Path) -> io::Result<Option<Restored>> {
-    let mut restored: Option<Restored> = None;
-    for (directory, top) in around(host, place)? {
-        let store = Store::lock(directory, &top)?;
-        if store.active().exists() {
-            restored
-                .get_or_insert_default()
-                .append(restore::from(&store.active())?);
+impl Drop for Store {
+    /// A store without journals is removed, so that a run which keeps nothing leaves nothing.
+    fn drop(&mut self) {
+        if self.lock.is_some() && entries(&self.directory).count() == 1 {
+            let _ = fs::remove_file(self.directory.join(PROJECT_FILE));
+            let _ = fs::remove_dir(&self.directory);
         }
     }
-    Ok(restored)
 }
 
-/// Takes back a run that was cut short, or else the last one that was kept.
-pub fn undo(host: &Host, place: &Path) -> io::Result<Option<Restored>> {
-    if let Some(restored) = recover(host, place)? {
-        return Ok(Some(restored));
-    }
-    let mut stores = around(host, place)?;
-    stores.retain(|(_, top)| place.starts_with(top));
-    // The innermost project is the one that the user stands in.
-    stores.sort_by_key(|(_, top)| std::cmp::Reverse(top.as_str().len()));
-    for (directory, top) in stores {
-        let store = Store::lock(directory, &top)?;
-        if let Some(last) = store.kept().last() {
-            return restore::from(last).map(Some);
-        }
-    }
-    Ok(None)
+/// The records go first. If we are killed halfway, no record is left that lacks its backup.
+pub fn remove_journal(journal: &Path) -> io::Result<()> {
+    super::original::remove_if_there(&journal.join(record::FILE))?;
+    fs::remove_dir_all(journal)
+}
+
+pub fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path())
 }

@@ -48,6 +48,20 @@ pub struct Interpreter {
 }
 
 impl Interpreter {
+    /// Where pip puts packages and their scripts. For the distribution's own Python that is below /usr/local.
+    pub fn install_directories(&self) -> Vec<PathBuf> {
+        match self.prefix.as_str() {
+            "/usr" | "/usr/local" => {
+                let local = self
+                    .sites
+                    .iter()
+                    .filter(|site| site.starts_with("/usr/local"));
+                local.cloned().chain(["/usr/local/bin".into()]).collect()
+            }
+            _ => vec![self.prefix.clone()],
+        }
+    }
+
     /// `named` is an interpreter, or the top of an environment.
     pub fn find(host: &Host, named: Option<&Path>) -> Self {
         let default = host.which("python3").or_else(|| host.which("python"));

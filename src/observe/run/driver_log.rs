@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -12,8 +13,6 @@ use crate::base::text::shorten;
 const MOST_REASONS: usize = 4;
 /// A reason can hold a kernel's whole mangled name.
 const LONGEST_REASON: usize = 1000;
-/// A call that fails in a loop is counted, and further different ones are dropped.
-const MOST_CALLS: usize = 200;
 const INVALID_DEVICE: u32 = 101;
 
 /// A call of the driver that failed. The runtime's calls show as those that they make of the driver.
@@ -42,29 +41,43 @@ impl std::fmt::Display for FailedCall {
     }
 }
 
-/// The calls in the order of their first failure, each once.
-pub fn parse(log: &str) -> Vec<FailedCall> {
-    // A long message is cut together with its line's end, so the next one may begin within a line.
-    let head = regex!(r"\[[0-9:.]+\]\[([0-9]+)\]\[CUDA\]\[([A-Z])\](?:\[([0-9A-Za-z_]+)\])? ?");
-    let mut calls: Vec<FailedCall> = Vec::new();
-    let mut reasons_by_thread: HashMap<&str, Vec<String>> = HashMap::new();
-    let mut heads = head.captures_iter(log).peekable();
-    while let Some(this) = heads.next() {
-        let end = heads
-            .peek()
-            .map_or(log.len(), |next| next.get_match().start());
-        let message = log[this.get_match().end()..end].lines().next();
-        if &this[2] != "E" {
-            continue;
-        }
-        let thread = this.get(1).map_or("", |thread| thread.as_str());
-        let reasons = reasons_by_thread.entry(thread).or_default();
-        let function = this.get(3).map(|name| name.as_str());
-        if let Some(call) = read_message(message.unwrap_or_default(), function, reasons) {
-            count(&mut calls, call);
+/// Reads a log of any length a line at a time.
+#[derive(Default)]
+pub struct DriverLog {
+    /// In the order of their first failure, each once.
+    pub calls: Vec<FailedCall>,
+    reasons_by_thread: HashMap<String, Vec<String>>,
+}
+
+impl DriverLog {
+    pub fn read_line(&mut self, line: &str) {
+        // A long message is cut together with its line's end, so the next one may begin within a line.
+        let starts = regex!(r"\[[0-9:.]+\]\[[0-9]+\]\[CUDA\]\[[A-Z]\]").find_iter(line);
+        let starts = starts.map(|head| head.start()).chain([line.len()]);
+        for (start, end) in starts.tuple_windows() {
+            self.read_entry(&line[start..end]);
         }
     }
-    calls
+
+    /// An entry is `[time][thread][CUDA][level]`, perhaps `[function]`, and the message.
+    fn read_entry(&mut self, entry: &str) {
+        let Some([_, thread, _, "[E", rest]) = entry.splitn(5, ']').collect_array() else {
+            return;
+        };
+        let named = rest.strip_prefix('[').and_then(|rest| rest.split_once(']'));
+        let (function, message) =
+            named.map_or((None, rest), |(name, message)| (Some(name), message));
+        let reasons = self.reasons_by_thread.entry(thread.into()).or_default();
+        if let Some(call) = read_message(message.trim(), function, reasons) {
+            count(&mut self.calls, call);
+        }
+    }
+}
+
+pub fn parse(log: &str) -> Vec<FailedCall> {
+    let mut read = DriverLog::default();
+    log.lines().for_each(|line| read.read_line(line));
+    read.calls
 }
 
 /// The call that a message ends; otherwise it is kept among the `reasons` of the next.
@@ -104,12 +117,12 @@ fn read_message(
     None
 }
 
+/// A call that fails in a loop is listed once, and counted.
 fn count(calls: &mut Vec<FailedCall>, call: FailedCall) {
     let is_same = |other: &FailedCall| other.function == call.function && other.code == call.code;
     match calls.iter().position(is_same) {
         Some(index) => calls[index].times += 1,
-        None if calls.len() < MOST_CALLS => calls.push(call),
-        None => {}
+        None => calls.push(call),
     }
 }
 

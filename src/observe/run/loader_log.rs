@@ -31,16 +31,18 @@ pub struct LoaderLog {
 }
 
 impl LoaderLog {
+    #[cfg(any(test, fuzzing))]
     pub fn parse(text: &str) -> Self {
         let mut log = Self::default();
-        // Each line begins with the process's id and a tab.
-        for (_, line) in text.lines().filter_map(|line| line.split_once(":\t")) {
-            log.read_line(line.trim_start());
-        }
+        text.lines().for_each(|line| log.read_line(line));
         log
     }
 
-    fn read_line(&mut self, line: &str) {
+    pub fn read_line(&mut self, line: &str) {
+        // Each line begins with the process's id and a tab.
+        let Some(line) = line.split_once(":\t").map(|(_, rest)| rest.trim_start()) else {
+            return;
+        };
         let current = self.current.map(|index| &mut self.requests[index]);
         if let Some(rest) = line.strip_prefix("file=") {
             self.read_file_line(rest);

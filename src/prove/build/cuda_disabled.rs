@@ -82,7 +82,7 @@ fn lacking_library(machine: &Machine, run: &Run) -> Option<&'static Library> {
         .find(|library| !library.ships_separately && !toolkit.has_part(&library.name))
 }
 
-fn is_switched_off_by_user(words: &[String]) -> bool {
+pub fn is_switched_off_by_user(words: &[String]) -> bool {
     let switch = regex!(concat!(
         r"(?i)(?:cuda|gpu)(?:_?enabled?)?(?::bool)?=(?:off|0|no|false|disabled)\b",
         r"|--(?:without|disable|no)-(?:cuda|gpu)|(?:cpu_only|no_cuda|disable_\w*cuda\w*)=(?:on|1|true)"
@@ -124,7 +124,7 @@ fn faults_of_nvcc(
         command.prefix.clone_from(&test.prefix);
         command.program.clone_from(&test.program);
     }
-    let found = compile::investigate(machine, &mut TrialDir::new(progress)?, &command)?;
+    let found = compile::investigate(machine, &mut TrialDir::new(machine, progress)?, &command)?;
     let mut faults = found.verdict.diagnoses;
     faults.retain(|fault| !matches!(fault.cause, Cause::BuildFailed { .. }));
     Ok(faults)

@@ -11,6 +11,7 @@ use crate::diagnose::remedy::{Change, LineEdit};
 use crate::host::{Host, Job};
 use crate::observe::command::Command;
 use crate::observe::messages::Text;
+use crate::prove::trial::guarding;
 
 /// A dry run of a large recursive build takes seconds.
 const DRY_RUN_DEADLINE: Duration = Duration::from_secs(60);
@@ -21,25 +22,9 @@ pub fn is_make(words: &[String]) -> bool {
         .is_some_and(|program| matches!(program.rsplit('/').next(), Some("make" | "gmake")))
 }
 
-/// Whether a dry run would only print. make really remakes included makefiles, and really runs
-/// `+` recipes, recipes with `$(MAKE)`, and `$(shell ...)`.
-fn is_inert(makefile: &str) -> bool {
-    let acts = regex!(
-        r"(?m)^\t[@ -]*\+|^\s*[-s]?include\s|^\w*[Mm]akefile\S*\s*:|\$[({](?:MAKE[)}]|file\s|guile\s)|^\w+\s*!="
-    );
-    let only_asks = regex!(r"^(?:uname|which|pwd|nproc|dirname|command -v)\b[^;&|>$`]*$");
-    let mut shell_calls = regex!(r"\$[({]shell\s+([^)}]*)").captures_iter(makefile);
-    !acts.is_match(makefile) && shell_calls.all(|call| only_asks.is_match(&call[1]))
-}
-
-/// What make would still run; nothing where asking it could change a file.
+/// What make would still run.
 fn dry_run(project: &Project) -> Option<String> {
-    let files = project.files();
-    let has_makefile = files
-        .iter()
-        .any(|file| regex!(r"(?i)makefile|\.ma?k$").is_match(&file.name));
-    if !project.is_plain_make() || !has_makefile || !files.iter().all(|file| is_inert(&file.text)) {
-        tracing::info!("make is not asked for a dry run: it might write files");
+    if !project.is_plain_make() {
         return None;
     }
     let mut words = project.words.to_vec();
@@ -49,7 +34,11 @@ fn dry_run(project: &Project) -> Option<String> {
         deadline: DRY_RUN_DEADLINE,
         ..Job::default()
     };
-    Some(job.run().output)
+    guarding::dry_run(
+        &project.machine.host,
+        guarding::zones_of(project.machine),
+        job,
+    )
 }
 
 /// The compiler commands among the recipes that make printed.
@@ -216,27 +205,6 @@ pub fn place_libraries(project: &Project, diagnosis: &mut Diagnosis) {
         None => {
             recipe.text = format!("{} {flags}", recipe.text);
             diagnosis.prefer(Change::EditBuildFiles(vec![recipe]));
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_makefile_that_acts_in_a_dry_run_is_told_apart() {
-        assert!(is_inert(
-            "OS := $(shell uname -s)\nk.o: k.cu\n\t@nvcc -c $<\n"
-        ));
-        for acting in [
-            "-include k.d",
-            "all:\n\t@+touch stamp",
-            "all:\n\tmkdir out && $(MAKE) -C out",
-            "NOW := $(shell date >stamp)",
-            "Makefile: configure",
-        ] {
-            assert!(!is_inert(acting), "{acting}");
         }
     }
 }

@@ -36,7 +36,7 @@ pub fn run(
     may_trace: bool,
     progress: Progress,
 ) -> io::Result<Investigation> {
-    let run = Run::watch(&machine.host, words, may_trace.then_some(&|_| ()))?;
+    let run = Run::watch(&machine.host, words, may_trace.then_some(&|_| ()), None)?;
     diagnose(machine, words, &run, progress)
 }
 
@@ -152,7 +152,7 @@ pub(super) fn retry_step(
         command.directory,
         command.line()
     ));
-    let mut trial_dir = TrialDir::new(progress)?;
+    let mut trial_dir = TrialDir::new(machine, progress)?;
     let mut deleted = Vec::new();
     for (word, file) in &step.kept {
         if *word != command.output() && !machine.host.exists(command.directory.join(word)) {

@@ -7,10 +7,12 @@ use crate::base::text::shell_line;
 use crate::base::{Path, regex};
 use crate::diagnose::Diagnosis;
 use crate::diagnose::cause::{BuildFailedCase, Cause};
+use crate::host::guard::{Guard, Refusal};
 use crate::host::trace::Step;
 use crate::host::{Ending, Host, Outcome, is_garbled};
 use crate::observe::command::Command;
 use crate::observe::messages::{self, Text};
+use crate::observe::script::Call;
 
 /// Enough to show what stops a build.
 const ERRORS_SHOWN: usize = 4;
@@ -48,6 +50,10 @@ pub struct Run {
     pub failed_nvcc: Option<Command>,
     /// Whether any CUDA code was compiled, even if only in such a test.
     pub has_compiled_cuda: bool,
+    /// What the guard did not let it do.
+    pub refused: Vec<Refusal>,
+    /// The programs of its shell line, each with whether it failed.
+    calls: Vec<(Vec<String>, bool)>,
     is_traced: bool,
     /// A sign that tracing changed what the build did.
     disturbance: Option<String>,
@@ -59,9 +65,10 @@ impl Run {
         host: &Host,
         words: &[String],
         on_start: Option<watch::OnStart>,
+        guard: Option<&Guard>,
     ) -> io::Result<Self> {
-        let privileged = untraceable::in_command(host, words);
-        let (watched, log) = watch::run(words, on_start.filter(|_| privileged.is_none()))?;
+        let privileged = untraceable::in_command(host, words).filter(|_| guard.is_none());
+        let (watched, log) = watch::run(words, on_start.filter(|_| privileged.is_none()), guard)?;
         if on_start.is_some() && watched.steps.is_none() {
             let why = match privileged {
                 Some(program) => format!("{program} would lose its rights under ptrace"),
@@ -80,6 +87,8 @@ impl Run {
             ignored: Vec::new(),
             failed_nvcc: None,
             has_compiled_cuda: false,
+            refused: guard.map(Guard::take_refusals).unwrap_or_default(),
+            calls: watched.calls,
             is_traced: watched.steps.is_some(),
             disturbance: None,
         };
@@ -116,7 +125,13 @@ impl Run {
         } else if command.is_nvcc() {
             self.failed_nvcc = Some(command.clone());
         }
-        if is_configure_test(&step.words, &step.directory) {
+        // A project may test nvcc on a small project of its own, while it is being configured.
+        let is_own_test = !step.has_failed
+            && step
+                .callers
+                .iter()
+                .any(|words| Call::new(words).is_cmake_configure());
+        if is_own_test || is_configure_test(&step.words, &step.directory) {
             return;
         }
         if is_garbled(step.directory.as_str()) || step.words.iter().any(|word| is_garbled(word)) {
@@ -140,6 +155,22 @@ impl Run {
 
     pub fn has_succeeded(&self) -> bool {
         self.ending == Ending::Exited(0)
+    }
+
+    /// A line such as `make | tee log` or `make; echo done` ends well even if its build did not. From
+    /// now on the run counts as failed if the last build tool of its line failed.
+    pub fn look_past_exit_status(&mut self) {
+        let builds = regex!(r"(?:^|/)(?:g?make|ninja|cmake|meson|cargo|configure|nvcc)$");
+        let is_build = |words: &[String]| words.iter().take(2).any(|word| builds.is_match(word));
+        let last = self.calls.iter().rfind(|(words, _)| {
+            is_build(words)
+                && !words
+                    .iter()
+                    .any(|word| word.contains("clean") || word == "--version")
+        });
+        if self.has_succeeded() && last.is_some_and(|(_, has_failed)| *has_failed) {
+            self.ending = Ending::Exited(1);
+        }
     }
 
     pub fn failed_command(&self) -> Option<&Command> {
@@ -184,7 +215,7 @@ pub fn is_of_cuda(command: &Command) -> bool {
 }
 
 /// A configure that succeeds holds compiles that are meant to fail.
-pub fn is_configure_test(words: &[String], directory: &Path) -> bool {
+fn is_configure_test(words: &[String], directory: &Path) -> bool {
     let of_configure = regex!(
         r"__cmake_determine|/cmake[^/ ]*/Modules/|CMakeTmp|CMakeScratch|CompilerId|\bconftest\b|meson-private"
     );

@@ -35,10 +35,19 @@ impl Attempts<'_> {
     pub fn for_fault(&self, fault: &Fault, seen_in: &Recipe) -> Vec<Attempt> {
         let mut attempts = Vec::new();
         for change in fault.changes() {
-            let recipes = self
-                .for_change(change, fault.step.as_ref(), seen_in)
-                .into_iter();
+            let mut recipes = self.for_change(change, fault.step.as_ref(), seen_in);
+            if matches!(
+                change,
+                Change::SwitchToolkit(_) | Change::SetHostCompiler { .. }
+            ) {
+                for system in self.settings.systems {
+                    recipes
+                        .iter_mut()
+                        .for_each(|it| system.forget_toolchain(self.facts, it));
+                }
+            }
             let new = recipes
+                .into_iter()
                 .filter(|recipe| recipe != self.recipe())
                 .unique()
                 .take(MOST_ATTEMPTS);
@@ -118,9 +127,10 @@ impl Attempts<'_> {
 
     /// Every path into another toolkit is corrected, and each build system is told of this one.
     fn toolkit(&self) -> Vec<Recipe> {
-        let mut rewritten = self
-            .settings
-            .all_rewritten(&rewriters::toolkit(self.facts.paths()));
+        let mut rewritten = self.settings.all_rewritten(&rewriters::toolkit(
+            self.facts.paths(),
+            &self.settings.evidence,
+        ));
         // A variable that the build reads is a smaller change than an edit.
         let first_edit = rewritten
             .iter()

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use similar::{DiffOp, TextDiff};
 
+use super::patch;
+use crate::base::secrets::holds_secret;
 use crate::base::{Path, PathBuf};
 use crate::diagnose::remedy::LineEdit;
-use crate::host::{Host, is_garbled};
-
-/// As diff and git have it.
-const CONTEXT_LINES: usize = 3;
+use crate::host::Host;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct EditedFile {
@@ -96,13 +95,27 @@ impl Edits {
         lines
     }
 
-    /// For `patch -p1` and `git apply`, in `top`.
+    /// The patch for a report, which quotes no line around an edit that holds a secret or is not UTF-8.
     pub fn patch(&self, top: &Path) -> Option<String> {
-        let of_each = self
-            .0
-            .iter()
-            .map(|(path, file)| file.patch(path.strip_prefix(top).unwrap_or(path)));
-        Some(of_each.collect::<String>()).filter(|patch| !patch.is_empty())
+        let may_quote = |line: &[u8]| str::from_utf8(line).is_ok_and(|line| !holds_secret(line));
+        Some(String::from_utf8_lossy(&self.patch_quoting(top, may_quote)?).into_owned())
+    }
+
+    /// The patch for a file, which `git apply` takes whatever stands around an edit.
+    pub fn patch_file(&self, top: &Path) -> Option<Vec<u8>> {
+        self.patch_quoting(top, |_| true)
+    }
+
+    fn patch_quoting(&self, top: &Path, may_quote: fn(&[u8]) -> bool) -> Option<Vec<u8>> {
+        let of_each = self.0.iter().flat_map(|(path, file)| {
+            patch::of(
+                path.strip_prefix(top).unwrap_or(path),
+                &file.original,
+                &file.content,
+                may_quote,
+            )
+        });
+        Some(of_each.collect::<Vec<u8>>()).filter(|patch| !patch.is_empty())
     }
 }
 
@@ -125,29 +138,6 @@ impl EditedFile {
         changes
             .map(|op| (op.old_range().start + 1, text_of(op)))
             .collect()
-    }
-
-    fn patch(&self, name: &Path) -> String {
-        let (old, new) = self.texts();
-        let diff = TextDiff::from_lines(&old, &new);
-        // patch takes a name with spaces only if a tab ends it.
-        let end = if name.as_str().contains(' ') {
-            "\t"
-        } else {
-            ""
-        };
-        let (old_name, new_name) = (format!("a/{name}{end}"), format!("b/{name}{end}"));
-        // A neighbouring line that is not UTF-8 cannot be quoted, so the context stops short of it.
-        let with_context = |lines| {
-            diff.unified_diff()
-                .context_radius(lines)
-                .header(&old_name, &new_name)
-                .to_string()
-        };
-        let mut patches = (0..=CONTEXT_LINES).rev().map(with_context);
-        patches
-            .find(|patch| !is_garbled(patch))
-            .unwrap_or_else(|| with_context(0))
     }
 }
 
@@ -216,15 +206,5 @@ mod tests {
     fn a_line_is_followed_past_an_earlier_edit() {
         assert_eq!(number_now(b"a\nb\nc\n", b"a\nnew\nb\nC\n", 2), Some(3));
         assert_eq!(number_now(b"a\nb\nc\n", b"a\nnew\nb\nC\n", 3), None);
-    }
-
-    #[test]
-    fn a_patch_quotes_no_line_that_is_not_text() {
-        let file = EditedFile {
-            original: b"\xe9\na\nb\nc\n"[..].into(),
-            content: b"\xe9\na\nB\nc\n"[..].into(),
-        };
-        let expected = "--- a/Makefile\n+++ b/Makefile\n@@ -2,3 +2,3 @@\n a\n-b\n+B\n c\n";
-        assert_eq!(file.patch("Makefile".as_ref()), expected);
     }
 }

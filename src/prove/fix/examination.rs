@@ -5,8 +5,8 @@ use std::io;
 use super::faults::Examiner;
 use super::outcome::Ending;
 use super::recipe::Recipe;
-use super::systems;
 use super::workspace::Workspace;
+use super::{kernels, refusals, systems};
 use crate::base::regex;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::cause::Cause;
@@ -23,11 +23,15 @@ pub fn examine(
     run: &Run,
 ) -> io::Result<Ending> {
     let done = workspace.steps();
+    let failed_step = examiner.failed_step(run).map(|step| &step.command);
+    if let Some(refused) = refusals::as_obstacle(run, failed_step) {
+        return Ok(Ending::Stuck(vec![refused.into()]));
+    }
     let steps = run.done.iter().chain(run.failed_command());
     if let Some(isolated) = building::against_own_torch(examiner.machine, examiner.words, steps) {
         return Ok(Ending::Stuck(vec![isolated.into()]));
     }
-    if !run.has_succeeded() || examiner.failed_step(run).is_some() || has_lost_nvcc(run, &done) {
+    if !run.has_succeeded() || failed_step.is_some() || has_lost_nvcc(run, &done) {
         let planned = systems::of(workspace.view(recipe))
             .iter()
             .find_map(|system| system.preview());
@@ -40,10 +44,25 @@ pub fn examine(
     {
         return Ok(Ending::Stuck(vec![disabled]));
     }
+    // A command that only configures has built nothing yet.
+    if !done.is_empty()
+        && is_asked_to_use_cuda(workspace, recipe)
+        && let Some(absent) = examiner.of_absent_kernels(run, &done)
+    {
+        return Ok(Ending::Stuck(vec![absent.into()]));
+    }
     Ok(match examiner.of_results(recipe, &done) {
         (faults, results) if faults.is_empty() => Ending::Works(results),
         (faults, _) => Ending::Stuck(faults),
     })
+}
+
+/// By the command, or by what the user has configured before.
+fn is_asked_to_use_cuda(workspace: &Workspace, recipe: &Recipe) -> bool {
+    let configured = workspace.view(recipe).configuration.values().flatten();
+    let mut settings = configured.map(|file| String::from_utf8_lossy(file));
+    kernels::is_switched_on(&recipe.script.to_string())
+        || settings.any(|text| kernels::is_switched_on(&text))
 }
 
 /// A recipe such as `cd cuda; make; cd ..` ends well even though its nvcc does not exist.
@@ -57,27 +76,27 @@ fn has_lost_nvcc(run: &Run, done: &[Command]) -> bool {
 }
 
 /// A build can succeed because a change made it leave something out.
-/// `has_lost_cuda` is whether an earlier build compiled CUDA sources, and the last one did not.
+/// `wants_kernels` is whether an earlier build has tried to compile CUDA sources, or looked for nvcc.
 pub fn loss(
     examiner: &Examiner,
     workspace: &Workspace,
     recipe: &Recipe,
-    has_lost_cuda: bool,
+    run: &Run,
+    wants_kernels: bool,
 ) -> Option<Fault> {
     let (facts, done) = (&examiner.facts, workspace.steps());
     if let Some(mixed) = commands::audit_built(facts, &done).into_iter().next() {
         return Some(mixed);
     }
-    let evidence = match recipe.stale.iter().find(|file| !facts.exists(file)) {
-        Some(file) => format!("the build does not make {file} again"),
-        None if has_lost_cuda && !done.iter().any(Command::is_nvcc) => {
-            "after these changes, the build compiles no CUDA source".into()
-        }
-        None => return None,
-    };
-    Some(
-        Diagnosis::new(Cause::BuildFailed { case: None })
-            .because(evidence)
-            .into(),
-    )
+    if let Some(file) = recipe.stale.iter().find(|file| !facts.exists(file)) {
+        let lost = Diagnosis::new(Cause::BuildFailed { case: None });
+        return Some(
+            lost.because(format!("the build does not make {file} again"))
+                .into(),
+        );
+    }
+    let has_only_configured = done.is_empty() && run.has_compiled_cuda;
+    let absent =
+        (wants_kernels && !has_only_configured).then(|| examiner.of_absent_kernels(run, &done));
+    absent.flatten().map(Fault::from)
 }

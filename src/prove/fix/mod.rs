@@ -8,8 +8,11 @@ mod attempts;
 mod edits;
 mod examination;
 mod faults;
+mod kernels;
 mod outcome;
+mod patch;
 mod recipe;
+mod refusals;
 mod results;
 mod rewriters;
 mod search;
@@ -28,24 +31,27 @@ use super::build::project::Project;
 use super::build::run::Run;
 use super::trial::Progress;
 use crate::diagnose::context::Source;
+use crate::host::guard::WHY_UNAVAILABLE;
 use crate::host::journal::Journal;
 use crate::observe::inventory::Machine;
 
 pub struct Fixed {
     pub found: Investigation,
-    /// The project is as the repair has it, until this is kept or restored.
+    /// The repair's patch for a file, with all its context and in the sources' own bytes.
+    pub patch: Option<Vec<u8>>,
+    /// The project is as the last build left it, until this is kept or restored.
     pub journal: Journal,
+    /// What was built is the user's own and stays, since their command was run unchanged and either
+    /// works or could not be guarded.
+    pub is_users_own: bool,
     pub builds: usize,
 }
 
 pub fn run(machine: &Machine, words: &[String], progress: Progress) -> io::Result<Fixed> {
-    let (host, start) = (&machine.host, machine.host.current_directory());
-    let mut workspace =
-        Workspace::open(host, top::find(host, &start, [].into_iter()), start.clone())?;
-    let own = Recipe::of_command(words);
-    progress("build 1: the command as it is");
-    let run = workspace.build(&own)?;
-    workspace.find_top(&own)?;
+    let host = &machine.host;
+    let mut workspace = Workspace::open(host)?;
+    let (own, with_python) = (Recipe::of_command(words), machine.with_python_of(words));
+    let run = build_as_it_is(&with_python, &mut workspace, &own, progress)?;
 
     // The build may use a toolkit that nothing else leads to.
     let steps = run
@@ -53,31 +59,72 @@ pub fn run(machine: &Machine, words: &[String], progress: Progress) -> io::Resul
         .into_iter()
         .chain(&run.failed_nvcc)
         .chain(run.done.iter().find(|step| step.is_nvcc()));
-    let informed = machine
-        .with_python_of(words)
-        .knowing(steps.flat_map(|step| step.places(host)));
-    let outcome = toolkits::search_with_each(&informed, &mut workspace, words, &run, progress)?;
-    let found = match outcome {
+    let informed = with_python.knowing(steps.flat_map(|step| step.places(host)));
+    workspace.protect(&informed, &own);
+    let outcome = if workspace.is_guarded() {
+        toolkits::search_with_each(&informed, &mut workspace, words, &run, progress)?
+    } else {
+        let why = format!(
+            "{WHY_UNAVAILABLE}, so a trial's writes could not be taken back, and none was run"
+        );
+        progress("no change can be tried here, so the advice below is untried");
+        host.note_unknown("whether the advice repairs the build", why);
+        None
+    };
+    let patch = outcome
+        .as_ref()
+        .and_then(|it| it.recipe.edits.patch_file(&workspace.places.top));
+    let mut found = match outcome {
         Some(outcome) => {
-            workspace.enter(&outcome.recipe)?;
-            let mut found = outcome.into_investigation(&workspace.top, &start);
+            let mut found = outcome.into_investigation(&workspace);
             name_build_system(machine, words, &run, &mut found);
             found
         }
-        // With no toolkit to choose, one step at most is repaired, and that is no build that works.
+        // One step at most is repaired then, and that is no build that works.
         None => Investigation {
             repair: None,
             ..super::build::diagnose(machine, words, &run, progress)?
         },
     };
+    refusals::add_if_untold(&workspace.refused, &mut found.verdict);
     for unknown in informed.host.take_unknown() {
         host.note_unknown(unknown.what, unknown.why);
     }
+    let works_as_it_is =
+        run.has_succeeded() && found.repair.is_none() && !found.verdict.has_error();
     Ok(Fixed {
+        is_users_own: works_as_it_is || !workspace.is_guarded(),
         found,
+        patch,
         builds: workspace.builds,
         journal: workspace.journal,
     })
+}
+
+/// Runs the user's own command, and learns from it where the project begins.
+fn build_as_it_is(
+    machine: &Machine,
+    workspace: &mut Workspace,
+    own: &Recipe,
+    progress: Progress,
+) -> io::Result<Run> {
+    workspace.protect(machine, own);
+    let before = workspace.checkpoint()?;
+    progress("build 1: the command as it is");
+    let run = workspace.build(own)?;
+    workspace.find_top(own)?;
+    workspace.protect(machine, own);
+    if !run
+        .refused
+        .iter()
+        .any(|refusal| workspace.would_allow(refusal))
+    {
+        return Ok(run);
+    }
+    workspace.go_back_to(&before)?;
+    workspace.refused.clear();
+    progress("build 2: the same again, since the project turns out to lie in a system directory");
+    workspace.build(own)
 }
 
 /// Advice for what is left is spelled for the project's build system.

@@ -4,6 +4,8 @@ use itertools::Itertools;
 
 use super::recipe::{Recipe, prepending};
 use super::results::Results;
+use super::top::Places;
+use super::workspace::Workspace;
 use crate::base::{Path, PathBuf};
 use crate::diagnose::context::Context;
 use crate::diagnose::project::Fault;
@@ -71,8 +73,32 @@ impl Outcome {
         }
     }
 
-    /// `start` is the user's directory.
-    pub fn into_investigation(self, top: &Path, start: &Path) -> Investigation {
+    /// A repair that stopped halfway must not tell the user to remove a file that no build has made again.
+    fn without_unproven_removals(mut self, workspace: &Workspace) -> Self {
+        let spare = |recipe: &mut Recipe| {
+            recipe
+                .stale
+                .retain(|file| workspace.can_be_made_again(file))
+        };
+        spare(&mut self.recipe);
+        for cure in &mut self.cures {
+            spare(&mut cure.before);
+            spare(&mut cure.after);
+        }
+        if let Ending::Stuck(faults) = &mut self.ending {
+            let emptied = self.cures.extract_if(.., |cure| cure.before == cure.after);
+            faults.extend(emptied.flat_map(|cure| cure.faults));
+        }
+        self
+    }
+
+    pub fn into_investigation(self, workspace: &Workspace) -> Investigation {
+        self.without_unproven_removals(workspace)
+            .describe(&workspace.places)
+    }
+
+    fn describe(self, places: &Places) -> Investigation {
+        let top = places.top.as_path();
         let mut cured: Vec<Diagnosis> = self
             .cures
             .iter()
@@ -83,8 +109,8 @@ impl Outcome {
             .iter()
             .map(|cure| cure.in_project(top).summary(&Context::default()));
         let mut repair = Repair {
-            directory: top.to_string(),
-            commands: self.recipe.commands(top, start),
+            directory: places.typed_top.to_string(),
+            commands: places.commands(&self.recipe),
             patch: self.recipe.edits.patch(top),
             changes: changes.unique().collect(),
             ..Repair::default()

@@ -10,8 +10,9 @@ use crate::prove::build::target_numbers::{self, TargetNumbers};
 /// From what leads up to a text in its statement, such as `ARCH=`, and the text, to the new text.
 pub type Rewriter<'a> = Box<dyn Fn(&str, &str) -> String + 'a>;
 
-pub fn toolkit<'a>(paths: ToolkitPaths<'a>) -> Rewriter<'a> {
-    Box::new(move |_, text| paths.rewrite(text))
+/// `evidence` holds the build's commands and messages.
+pub fn toolkit<'a>(paths: ToolkitPaths<'a>, evidence: &'a str) -> Rewriter<'a> {
+    Box::new(move |before, text| paths.rewrite(before, text, evidence))
 }
 
 /// Each target that `is_old`, where the text shows that a number is a target.

@@ -10,14 +10,18 @@ use super::examination;
 use super::faults::Examiner;
 use super::outcome::{Cure, Ending, Outcome};
 use super::recipe::Recipe;
+use super::refusals;
 use super::settings::Settings;
 use super::systems::{self, View};
-use super::workspace::Workspace;
-use crate::base::regex;
+use super::workspace::{Checkpoint, Workspace};
+use crate::base::{PathBuf, regex};
 use crate::diagnose::cause::CauseId;
-use crate::diagnose::project::{Fault, commands, follows_from};
+use crate::diagnose::project::{Fault, commands, follows_from, is_switch};
 use crate::diagnose::remedy::Change;
 use crate::observe::command::Command;
+use crate::observe::script::normal;
+use crate::observe::search::linker::library_name;
+use crate::prove::build::run::Run;
 
 /// For all toolkits together. A project that needs more has faults of a kind that `fix` cannot cure.
 pub const MOST_BUILDS: usize = 25;
@@ -31,6 +35,8 @@ struct Step {
     seen_in: Recipe,
     untried: VecDeque<Attempt>,
     builds_before: usize,
+    /// The project as it was before the change.
+    checkpoint: Checkpoint,
 }
 
 pub struct Search<'s, 'w> {
@@ -45,7 +51,8 @@ pub struct Search<'s, 'w> {
     /// What the last build printed.
     output: String,
     attempts: usize,
-    has_seen_cuda_source: bool,
+    /// Whether a build has tried to compile a CUDA source, or has looked for CUDA in vain.
+    wants_kernels: bool,
 }
 
 impl<'s, 'w> Search<'s, 'w> {
@@ -64,7 +71,7 @@ impl<'s, 'w> Search<'s, 'w> {
             built: HashMap::new(),
             output: output.into(),
             attempts: 0,
-            has_seen_cuda_source: false,
+            wants_kernels: false,
         }
     }
 
@@ -86,12 +93,9 @@ impl<'s, 'w> Search<'s, 'w> {
                 furthest = Some(best);
             }
             self.look_ahead()?;
-            faults = match self.built.get(&self.recipe) {
-                Some(known) => known.clone(),
-                None => match self.build()? {
-                    Ending::Stuck(faults) => faults,
-                    works => return Ok(self.outcome(works)),
-                },
+            faults = match self.build_without_harm()? {
+                Ending::Stuck(faults) => faults,
+                works => return Ok(self.outcome(works)),
             };
         }
     }
@@ -124,7 +128,60 @@ impl<'s, 'w> Search<'s, 'w> {
             .find_map(|system| system.preview())
     }
 
-    fn build(&mut self) -> io::Result<Ending> {
+    /// A change that would do harm is given up at once, so that it is never shown even as a partial repair.
+    fn build_without_harm(&mut self) -> io::Result<Ending> {
+        loop {
+            if let Some(known) = self.built.get(&self.recipe) {
+                return Ok(Ending::Stuck(known.clone()));
+            }
+            let run = self.build()?;
+            match self.harmful_step(&run) {
+                Some(index) => self.retry(index)?,
+                None => return self.examine(&run),
+            }
+        }
+    }
+
+    /// The step that has pointed a write of the build at the toolkit, or has removed a file that the
+    /// build cannot make.
+    fn harmful_step(&mut self, run: &Run) -> Option<usize> {
+        let facts = &self.examiner.facts;
+        let is_switch = |step: &Step| matches!(step.cure.change, Change::SwitchToolkit(_));
+        let switch = self.steps.iter().position(is_switch);
+        if switch.is_some() && refusals::has_touched(run, facts.choice.toolkit) {
+            return switch;
+        }
+        let is_missed = |file: &PathBuf| {
+            let name = file.file_name().unwrap_or_default();
+            let as_library = library_name(file).map(|name| format!("-l{name}"));
+            let is_named = run.output.flat.contains(name)
+                || as_library.is_some_and(|it| run.output.flat.contains(&it));
+            let is_begun = run
+                .failed_command()
+                .is_some_and(|step| normal(&step.output_path()) == *file);
+            let is_awaited = run.failed_command().is_some_and(Command::only_compiles);
+            !facts.exists(file) && (run.has_succeeded() || (is_named && !is_begun && !is_awaited))
+        };
+        let (index, lost) = self.steps.iter().enumerate().find_map(|(index, step)| {
+            let removed = step.cure.after.stale.difference(&step.cure.before.stale);
+            let lost: Vec<PathBuf> = removed.filter(|file| is_missed(file)).cloned().collect();
+            (matches!(step.cure.change, Change::Rebuild(_)) && !lost.is_empty())
+                .then_some((index, lost))
+        })?;
+        // The other files may be the project's own.
+        let step = &mut self.steps[index];
+        let recipe = step
+            .cure
+            .after
+            .changed(|it| it.stale.retain(|file| !lost.contains(file)));
+        if recipe != step.cure.before {
+            let change = step.cure.change.clone();
+            step.untried.push_front(Attempt { change, recipe });
+        }
+        Some(index)
+    }
+
+    fn build(&mut self) -> io::Result<Run> {
         let changes = self
             .steps
             .iter()
@@ -133,13 +190,18 @@ impl<'s, 'w> Search<'s, 'w> {
         (self.examiner.progress)(&format!("build {}: {changes}", self.workspace.builds + 1));
         let run = self.workspace.build(&self.recipe)?;
         self.output.clone_from(&run.output.lines);
-        let mut ending = examination::examine(self.examiner, self.workspace, &self.recipe, &run)?;
+        Ok(run)
+    }
+
+    fn examine(&mut self, run: &Run) -> io::Result<Ending> {
+        let mut ending = examination::examine(self.examiner, self.workspace, &self.recipe, run)?;
         if let Ending::Works(_) = ending
             && let Some(loss) = examination::loss(
                 self.examiner,
                 self.workspace,
                 &self.recipe,
-                self.has_seen_cuda_source && !run.has_compiled_cuda,
+                run,
+                self.wants_kernels,
             )
         {
             ending = Ending::Stuck(vec![loss]);
@@ -247,9 +309,8 @@ impl<'s, 'w> Search<'s, 'w> {
     fn retry(&mut self, index: usize) -> io::Result<()> {
         let mut later = self.steps.split_off(index);
         let step = later.remove(0);
-        self.workspace.remove_products_after(step.builds_before)?;
+        self.workspace.go_back_to(&step.checkpoint)?;
         self.recipe = step.cure.before.clone();
-        self.workspace.enter(&self.recipe)?;
         self.take_step(step.cure.faults, step.seen_in, step.untried)?;
         let first_new = self.steps.len();
         for step in later {
@@ -271,11 +332,13 @@ impl<'s, 'w> Search<'s, 'w> {
         if self.has_given_up(&fault) {
             return Ok(());
         }
-        self.has_seen_cuda_source |= fault
-            .step
-            .iter()
-            .flat_map(Command::sources)
-            .any(|source| source.extension() == Some("cu"));
+        self.wants_kernels |= fault.diagnosis.id() == CauseId::CudaDisabled
+            || is_switch(&fault)
+            || fault
+                .step
+                .iter()
+                .flat_map(Command::sources)
+                .any(|source| source.extension() == Some("cu"));
         let earlier = self.steps.iter().flat_map(|step| {
             step.cure
                 .faults
@@ -340,7 +403,7 @@ impl<'s, 'w> Search<'s, 'w> {
         seen_in: Recipe,
         mut untried: VecDeque<Attempt>,
     ) -> io::Result<()> {
-        let before = self.recipe.clone();
+        let (before, checkpoint) = (self.recipe.clone(), self.workspace.checkpoint()?);
         let planned_before = if untried.is_empty() {
             None
         } else {
@@ -359,7 +422,7 @@ impl<'s, 'w> Search<'s, 'w> {
                 tracing::info!("a change is passed over: make would run the same command");
                 continue;
             }
-            self.workspace.remove_products(|step| {
+            self.workspace.remove_results(|step| {
                 faults[0].is_in_result_of(step)
                     || attempts::bears_on(&change, step, &self.examiner.facts)
             })?;
@@ -379,12 +442,13 @@ impl<'s, 'w> Search<'s, 'w> {
                 seen_in,
                 untried,
                 builds_before: self.workspace.builds,
+                checkpoint,
             });
             return Ok(());
         }
         self.given_up.extend(faults);
         self.recipe = before;
-        self.workspace.enter(&self.recipe)
+        self.workspace.go_back_to(&checkpoint)
     }
 
     /// The coming command that makes what a fault's step does.

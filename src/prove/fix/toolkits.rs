@@ -15,7 +15,6 @@ use crate::base::PathBuf;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::cause::CauseId;
 use crate::diagnose::project::{self, Choice, Fault, ProjectFacts};
-use crate::host::journal::Role;
 use crate::observe::inventory::{Machine, Toolkit};
 use crate::observe::script::normal;
 use crate::observe::sources::Sources;
@@ -45,11 +44,12 @@ pub fn search_with_each(
     progress: Progress,
 ) -> io::Result<Option<Outcome>> {
     let own = Recipe::of_command(words);
-    let known = Sources::paths_below(&machine.host, &workspace.top);
+    workspace.read_configuration(&own)?;
+    let known = Sources::paths_below(&machine.host, &workspace.places.top);
     let baseline = Baseline {
         roots: roots(workspace, &own, run, &known),
         current: toolkit_used(machine, run).or(machine.toolkit()),
-        top: workspace.top.clone(),
+        top: workspace.places.top.clone(),
         machine,
         words,
         run,
@@ -82,7 +82,7 @@ pub fn search_with_each(
             }));
         }
     }
-    let start = prepared(workspace, own)?;
+    let start = prepared(workspace, own);
     baseline
         .search(workspace, choices, &start, faults_with, &sources)
         .map(Some)
@@ -121,6 +121,7 @@ impl<'a> Baseline<'a> {
         let mut choice = choices.remove(0);
         let mut reasons = self.objections_to_current(&choice, sources);
         let mut best: Option<Outcome> = None;
+        let after_own_build = workspace.checkpoint()?;
         loop {
             let examiner = self.examiner(&choice);
             let faults = match self.is_current(&choice) && best.is_none() {
@@ -153,8 +154,7 @@ impl<'a> Baseline<'a> {
                 "{given_up} cannot build this project; starting again with {}",
                 choice.toolkit.label()
             ));
-            workspace.remove_products_after(1)?;
-            workspace.enter(start)?;
+            workspace.go_back_to(&after_own_build)?;
         }
     }
 
@@ -237,14 +237,11 @@ fn roots(workspace: &Workspace, own: &Recipe, run: &Run, known: &[PathBuf]) -> V
     roots.into_iter().unique().collect()
 }
 
-/// The recipe that every change starts from. What its configure step will overwrite is saved first.
-fn prepared(workspace: &Workspace, own: Recipe) -> io::Result<Recipe> {
+/// The recipe that every change starts from.
+fn prepared(workspace: &Workspace, own: Recipe) -> Recipe {
     let mut recipe = own.clone();
     for system in systems::of(workspace.view(&own)) {
-        for file in system.configuration() {
-            workspace.journal.save(&file, Role::Configuration)?;
-        }
         system.prepare(&mut recipe);
     }
-    Ok(recipe)
+    recipe
 }

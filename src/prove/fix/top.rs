@@ -1,11 +1,49 @@
 //! Where a project begins. Nothing above that is ever edited.
 
+use super::recipe::Recipe;
 use crate::base::{Path, PathBuf};
 use crate::host::Host;
 
 const VERSION_CONTROL: [&str; 3] = [".git", ".hg", ".svn"];
 /// A build file here is the system's, unless the user works here too.
 const SYSTEM_DIRECTORIES: [&str; 4] = ["/usr", "/opt", "/etc", "/nix"];
+
+/// The project's top and the user's directory. Each has a real path, and the one that the user's shell
+/// shows, which may lead through a link. CMake builds everything again if it is given another path.
+pub struct Places {
+    pub top: PathBuf,
+    pub start: PathBuf,
+    pub typed_top: PathBuf,
+    typed_start: PathBuf,
+}
+
+impl Places {
+    pub fn new(host: &Host, top: PathBuf, start: PathBuf) -> Self {
+        let leads_to = |typed: &Path, real: &Path| {
+            typed.is_absolute() && host.resolve(typed).as_deref() == Some(real)
+        };
+        let typed_start = host
+            .var("PWD")
+            .map(Path::new)
+            .filter(|it| leads_to(it, &start));
+        let typed_start = typed_start.unwrap_or(&start).to_owned();
+        let typed_top = typed_start.ancestors().find(|above| leads_to(above, &top));
+        Self {
+            typed_top: typed_top.unwrap_or(&top).into(),
+            typed_start,
+            top,
+            start,
+        }
+    }
+
+    /// The whole build, as lines for a shell in `typed_top`. The last one is the user's own line.
+    pub fn commands(&self, recipe: &Recipe) -> Vec<String> {
+        match self.typed_start.strip_prefix(&self.typed_top) {
+            Ok(way) => recipe.commands(&self.top, &self.top.join(way)),
+            Err(_) => recipe.commands(&self.top, &self.typed_start),
+        }
+    }
+}
 
 /// The root of its version control, or else the common parent of its build files.
 pub fn find<'f>(host: &Host, start: &Path, build_files: impl Iterator<Item = &'f Path>) -> PathBuf {
@@ -19,13 +57,17 @@ pub fn find<'f>(host: &Host, start: &Path, build_files: impl Iterator<Item = &'f
             .iter()
             .any(|name| host.exists(directory.join(name)))
     };
-    if let Some(root) = first.ancestors().find(has_root) {
+    // What several projects share is no project, even if it is a repository, as many homes are.
+    let home = host.var("HOME").and_then(|home| host.resolve(home));
+    let is_home = |directory: &Path| {
+        home.as_ref()
+            .is_some_and(|home| home.starts_with(directory))
+    };
+    let is_shared = |directory: &Path| directory.components().count() <= 2 || is_home(directory);
+    let root = first.ancestors().find(has_root);
+    if let Some(root) = root.filter(|root| !is_home(root) && root.parent().is_some()) {
         return root.into();
     }
-    // What several projects share is no project.
-    let is_shared = |directory: &Path| {
-        directory.components().count() <= 2 || host.var("HOME") == Some(directory.as_str())
-    };
     let holds_all = |parent: &&Path| {
         directories
             .iter()

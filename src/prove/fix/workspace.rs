@@ -1,62 +1,122 @@
-//! The project's directory during a run: it is given each recipe's edits, built, and kept free of stale products.
+//! The project's directory during a run: it is given each recipe's edits, built under the guard, and
+//! taken back to an earlier state when a change is given up.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Mutex;
 
 use super::edits::Edits;
 use super::recipe::Recipe;
 use super::systems::{self, Invocation, View};
-use super::top;
+use super::top::{self, Places};
 use crate::base::text::shell_line;
 use crate::base::{Path, PathBuf};
+use crate::diagnose::python::building::is_install;
 use crate::host::Host;
-use crate::host::journal::{Journal, Role};
+use crate::host::guard::{Guard, Refusal, Zone, Zones};
+use crate::host::journal::{Journal, Mark};
 use crate::host::trace::Started;
 use crate::observe::command::{Command, PREPROCESS_ONLY};
+use crate::observe::inventory::Machine;
 use crate::observe::script::normal;
-use crate::prove::build::run::{Run, is_configure_test};
+use crate::prove::build::run::Run;
+use crate::prove::trial::guarding::zones_of;
 
-/// A file that one of this run's builds made.
-struct Product {
-    step: Command,
-    /// The user's own build is the first.
-    build: usize,
+/// The files in which configure steps remember their results, each with what it held before the run.
+pub type Configuration = BTreeMap<PathBuf, Option<Vec<u8>>>;
+
+/// What is on the disk, as far as the search has to know.
+#[derive(Clone, Default)]
+struct State {
+    edits: Edits,
+    /// The compiles and links whose results are there.
+    steps: Vec<Command>,
+    /// The variables that the last build was given.
+    exports: Vec<String>,
+}
+
+/// A state that the workspace can go back to.
+#[derive(Clone)]
+pub struct Checkpoint {
+    mark: Mark,
+    state: State,
 }
 
 pub struct Workspace<'a> {
     host: &'a Host,
-    pub top: PathBuf,
-    /// The user's directory.
-    pub start: PathBuf,
+    pub places: Places,
     pub journal: Journal,
-    on_disk: Edits,
-    products: Vec<Product>,
+    /// Without it, only the user's own command may be run.
+    guard: Option<Guard>,
+    zones: Zones,
+    state: State,
+    configuration: Configuration,
+    /// A build directory that a script has configured during this run, with options that only it knows.
+    configured_by_script: Option<PathBuf>,
     /// The build tools and scripts that any build has run.
     pub invocations: Vec<Invocation>,
+    /// What the guard has refused in any build.
+    pub refused: Vec<Refusal>,
+    /// The files that a recipe has removed, and that a build has then made again.
+    remade: BTreeSet<PathBuf>,
     pub builds: usize,
 }
 
 impl<'a> Workspace<'a> {
-    pub fn open(host: &'a Host, top: PathBuf, start: PathBuf) -> io::Result<Self> {
+    pub fn open(host: &'a Host) -> io::Result<Self> {
+        let start = host.current_directory();
+        let places = Places::new(host, top::find(host, &start, [].into_iter()), start);
+        let journal = Journal::begin(host, places.top.as_ref(), places.start.as_ref())?;
         Ok(Self {
-            journal: Journal::begin(host, &top)?,
+            guard: Guard::saving_in(&journal, Zones::default()),
+            zones: Zones::default(),
+            journal,
             host,
-            top,
-            start,
-            on_disk: Edits::default(),
-            products: Vec::new(),
+            places,
+            state: State::default(),
+            configuration: Configuration::new(),
+            configured_by_script: None,
             invocations: Vec::new(),
+            refused: Vec::new(),
+            remade: BTreeSet::new(),
             builds: 0,
         })
+    }
+
+    pub fn is_guarded(&self) -> bool {
+        self.guard.is_some()
+    }
+
+    /// Tells the guard of the machine's toolkits, of the project's top, and of where `own` installs to.
+    pub fn protect(&mut self, machine: &Machine, own: &Recipe) {
+        self.zones = zones_of(machine);
+        self.zones.add(&self.places.top, Zone::Saved);
+        let has_setup_py = own.script.to_string().contains("setup.py");
+        if has_setup_py || own.script.calls.iter().any(is_install) {
+            for directory in machine.interpreter().install_directories() {
+                self.zones.add(directory, Zone::Saved);
+            }
+        }
+        self.guard = self
+            .guard
+            .take()
+            .map(|it| it.with_zones(self.zones.clone()));
+    }
+
+    /// Whether the guard would now allow what it has refused.
+    pub fn would_allow(&self, refusal: &Refusal) -> bool {
+        matches!(refusal, Refusal::Protected { path, .. } if self.zones.at(path) == Zone::Saved)
     }
 
     pub fn view<'v>(&'v self, recipe: &'v Recipe) -> View<'v> {
         View {
             host: self.host,
-            top: &self.top,
-            start: &self.start,
+            top: &self.places.top,
+            start: &self.places.start,
             recipe,
             invocations: &self.invocations,
+            zones: &self.zones,
+            configuration: &self.configuration,
         }
     }
 
@@ -67,109 +127,132 @@ impl<'a> Workspace<'a> {
             let files = systems.iter().flat_map(|system| system.files());
             top::find(
                 self.host,
-                &self.start,
+                &self.places.start,
                 files.map(|file| file.path.as_path()),
             )
         };
-        if top != self.top {
-            self.journal.discard()?;
-            self.journal = Journal::begin(self.host, &top)?;
-            self.top = top;
+        if top != self.places.top {
+            self.journal.move_to(top.as_ref())?;
+            self.places = Places::new(self.host, top, self.places.start.clone());
         }
+        Ok(())
+    }
+
+    /// Reads the configuration that the user had before the run. Each later build starts from that,
+    /// and not from what an earlier build left, so that the repair works when the user runs it.
+    pub fn read_configuration(&mut self, recipe: &Recipe) -> io::Result<()> {
+        let (mut configuration, mut by_script) = (Configuration::new(), None);
+        for system in systems::of(self.view(recipe)) {
+            let mut files = Configuration::new();
+            for file in system.configuration() {
+                files.insert(file.clone(), self.journal.original(file.as_ref())?);
+            }
+            match system.directory_configured_by_script() {
+                Some(directory) if files.values().all(Option::is_none) => {
+                    by_script = self.host.resolve(directory);
+                }
+                _ => configuration.extend(files),
+            }
+        }
+        (self.configuration, self.configured_by_script) = (configuration, by_script);
+        Ok(())
+    }
+
+    pub fn checkpoint(&self) -> io::Result<Checkpoint> {
+        Ok(Checkpoint {
+            mark: self.journal.mark()?,
+            state: self.state.clone(),
+        })
+    }
+
+    /// Takes back every edit and every build since the checkpoint. Later checkpoints are then void.
+    pub fn go_back_to(&mut self, checkpoint: &Checkpoint) -> io::Result<()> {
+        self.journal.go_back_to(checkpoint.mark)?;
+        self.state = checkpoint.state.clone();
         Ok(())
     }
 
     /// Makes the files read as the recipe has them.
     pub fn enter(&mut self, recipe: &Recipe) -> io::Result<()> {
-        for (path, file) in &self.on_disk.0 {
+        let on_disk = &self.state.edits.0;
+        for (path, file) in on_disk {
             if !recipe.edits.0.contains_key(path) {
-                self.journal.write(path, &file.content, &file.original)?;
+                self.journal
+                    .edit(path.as_ref(), &file.content, &file.original)?;
             }
         }
         for (path, file) in &recipe.edits.0 {
-            let now = self
-                .on_disk
-                .0
-                .get(path)
-                .map_or(&file.original, |now| &now.content);
+            let now = on_disk.get(path).map_or(&file.original, |now| &now.content);
             if *now != file.content {
-                self.journal.write(path, now, &file.content)?;
+                self.journal.edit(path.as_ref(), now, &file.content)?;
             }
         }
-        self.on_disk = recipe.edits.clone();
+        self.state.edits = recipe.edits.clone();
         Ok(())
     }
 
     pub fn build(&mut self, recipe: &Recipe) -> io::Result<Run> {
         self.enter(recipe)?;
-        for file in &recipe.stale {
-            self.journal.save(file, Role::Product)?;
-        }
+        self.reset_configuration(recipe)?;
         self.builds += 1;
-        let (invocations, failure) = (Mutex::new(Vec::new()), Mutex::new(None));
+        let invocations = Mutex::new(Vec::new());
         let on_start = |started: &Started| {
-            if let Err(why) = self.save_output_of(started) {
-                *failure.lock().expect("a sound lock") = Some(why);
-                started.kill();
-            }
-            invocations
-                .lock()
-                .expect("a sound lock")
-                .extend(Invocation::of(started));
+            let mut invocations = invocations.lock().expect("a sound lock");
+            invocations.extend(Invocation::of(started));
         };
-        let run = Run::watch(self.host, &self.shell_words(recipe), Some(&on_start))?;
-        if let Some(why) = failure.into_inner().expect("a sound lock") {
-            return Err(why);
+        let words = self.shell_words(recipe);
+        let mut run = Run::watch(self.host, &words, Some(&on_start), self.guard.as_ref())?;
+        // With `||`, the user has said what a failure means.
+        if !recipe.script.to_string().contains("||") {
+            run.look_past_exit_status();
         }
-        self.note(&run, invocations.into_inner().expect("a sound lock"));
+        self.note(
+            recipe,
+            &run,
+            invocations.into_inner().expect("a sound lock"),
+        );
         Ok(run)
     }
 
-    fn shell_words(&self, recipe: &Recipe) -> Vec<String> {
-        let mut lines = vec![shell_line(["cd", self.top.as_str()])];
-        lines.extend(recipe.commands(&self.top, &self.start));
-        // Without pipefail, `make | tee log` would never fail.
-        let shell: &[&str] = match self.host.which("bash") {
-            Some(_) => &["bash", "-o", "pipefail", "-ec"],
-            None => &["sh", "-ec"],
-        };
-        shell
-            .iter()
-            .map(|word| word.to_string())
-            .chain([lines.join("\n")])
-            .collect()
-    }
-
-    /// The program waits meanwhile. What the user's own command builds is the user's to keep.
-    fn save_output_of(&self, started: &Started) -> io::Result<()> {
-        match output_of(self.host, started) {
-            Some(output) if self.builds > 1 && self.holds(&output) => {
-                self.journal.save(&output, Role::Product)
+    fn reset_configuration(&mut self, recipe: &Recipe) -> io::Result<()> {
+        for (file, original) in &self.configuration {
+            if self.host.read_bytes(file).ok() != *original {
+                self.journal.replace(file.as_ref(), original.as_deref())?;
             }
-            _ => Ok(()),
         }
+        // A script may configure only if its directory is missing, and only new variables can matter to it.
+        if let Some(directory) = &self.configured_by_script
+            && self.state.exports != recipe.exports()
+        {
+            self.journal.remove_created_below(directory.as_ref())?;
+            self.state
+                .steps
+                .retain(|step| self.host.exists(step.output_path()));
+        }
+        self.state.exports = recipe.exports();
+        Ok(())
     }
 
-    /// Whether a file is in the project, or in a build directory of its own elsewhere.
-    fn holds(&self, file: &Path) -> bool {
-        let is_build_directory = |directory: &Path| {
-            ["CMakeCache.txt", "build.ninja"]
-                .iter()
-                .any(|name| self.host.exists(directory.join(name)))
-        };
-        file.starts_with(&self.top)
-            || file.starts_with(&self.start)
-            || file.ancestors().any(is_build_directory)
+    /// The user's own line runs without any option of the shell, as it does when they type it.
+    fn shell_words(&self, recipe: &Recipe) -> Vec<String> {
+        let mut commands = self.places.commands(recipe);
+        let line = commands.pop().unwrap_or_default();
+        let to_top = shell_line(["cd", self.places.typed_top.as_str()]);
+        // The last word keeps the shell from turning into the last program of the line.
+        let script = format!(
+            "set -e\n{to_top}\n{}\nset +e\n{line}\nexit",
+            commands.join("\n")
+        );
+        let shell = self.host.which("bash").map_or("sh", |_| "bash");
+        vec![shell.into(), "-c".into(), script]
     }
 
-    fn note(&mut self, run: &Run, invocations: Vec<Invocation>) {
+    fn note(&mut self, recipe: &Recipe, run: &Run, invocations: Vec<Invocation>) {
         for step in &run.done {
-            self.products
-                .retain(|known| known.step.output_path() != step.output_path());
-            self.products.push(Product {
-                step: step.clone(),
-                build: self.builds,
-            });
+            self.state
+                .steps
+                .retain(|known| known.output_path() != step.output_path());
+            self.state.steps.push(step.clone());
         }
         for invocation in invocations {
             match self
@@ -181,54 +264,38 @@ impl<'a> Workspace<'a> {
                 None => self.invocations.push(invocation),
             }
         }
+        self.refused.extend(run.refused.iter().cloned());
+        let remade = recipe.stale.iter().filter(|file| self.host.exists(file));
+        self.remade.extend(remade.cloned());
+    }
+
+    /// Whether the user loses nothing by removing a file, because a build has been seen to make it.
+    pub fn can_be_made_again(&self, file: &Path) -> bool {
+        self.remade.contains(file) || self.configuration.contains_key(file)
     }
 
     /// The steps whose results still stand.
     pub fn steps(&self) -> Vec<Command> {
-        self.products
-            .iter()
-            .map(|product| product.step.clone())
-            .collect()
+        self.state.steps.clone()
     }
 
-    /// Build tools do not notice a new flag or compiler, so what it bears on is removed.
-    pub fn remove_products(&mut self, is_affected: impl Fn(&Command) -> bool) -> io::Result<()> {
-        self.remove_where(|product| is_affected(&product.step))
-    }
-
-    /// For when the settings of the later builds are given up.
-    pub fn remove_products_after(&mut self, build: usize) -> io::Result<()> {
-        self.remove_where(|product| product.build > build)
-    }
-
-    fn remove_where(&mut self, is_stale: impl Fn(&Product) -> bool) -> io::Result<()> {
-        let stale: Vec<Product> = self
-            .products
-            .extract_if(.., |product| is_stale(product))
+    /// Build tools do not notice a new flag or compiler, so the results of the steps that it affects are removed.
+    pub fn remove_results(&mut self, is_affected: impl Fn(&Command) -> bool) -> io::Result<()> {
+        let affected: Vec<Command> = self
+            .state
+            .steps
+            .extract_if(.., |step| is_affected(step))
             .collect();
-        for product in stale {
-            let file = normal(&product.step.output_path());
-            if writes_its_output(&product.step) && self.holds(&file) && self.host.is_file(&file) {
-                self.journal.remove(&file)?;
+        // A step that only preprocesses writes to standard output, or to a file that may be a source.
+        for step in affected.iter().filter(|step| !step.has(&PREPROCESS_ONLY)) {
+            let file = self.host.resolve(normal(&step.output_path()));
+            let is_own = |file: &PathBuf| {
+                self.host.is_file(file) && self.zones.at(file.as_ref()) == Zone::Saved
+            };
+            if let Some(file) = file.filter(is_own) {
+                self.journal.replace(file.as_ref(), None)?;
             }
         }
         Ok(())
     }
-}
-
-/// A step that only preprocesses writes to standard output, or to a file that may be a source.
-fn writes_its_output(step: &Command) -> bool {
-    !step.has(&PREPROCESS_ONLY)
-}
-
-/// The file that a compiler, a linker or `ar` is about to write.
-fn output_of(host: &Host, started: &Started) -> Option<PathBuf> {
-    let program = started.words.first()?.rsplit('/').next()?;
-    if program == "ar" || program.ends_with("-ar") {
-        let archive = started.words.iter().find(|word| word.ends_with(".a"))?;
-        return Some(normal(&started.directory.join(archive)));
-    }
-    let step = Command::parse(host, started.words, started.directory).ok()?;
-    let is_of_project = step.has_inputs() && !is_configure_test(started.words, started.directory);
-    (is_of_project && writes_its_output(&step)).then(|| normal(&step.output_path()))
 }

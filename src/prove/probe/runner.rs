@@ -72,6 +72,7 @@ impl ProbeRunner {
                     directory: Some(self.scratch.path().to_owned()),
                     environment,
                     deadline: DEADLINE,
+                    guard: None,
                 }
                 .run()
             })

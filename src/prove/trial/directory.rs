@@ -4,10 +4,13 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
+use super::guarding::zones_of;
 use super::redirect::{NVCC_VARIABLES, redirected_nvcc_flags};
 use crate::base::{Path, PathBuf};
-use crate::host::{Job, Outcome, Scratch};
+use crate::host::guard::{Guard, Zone};
+use crate::host::{Host, Job, Outcome, Scratch};
 use crate::observe::command::{Command, ToolKind};
+use crate::observe::inventory::Machine;
 
 const MOST_TRIALS: usize = 16;
 const DEADLINE: Duration = Duration::from_secs(600);
@@ -19,7 +22,10 @@ pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
 
 /// A scratch directory in which commands are tried. What one makes stands in for the user's file in the next.
 pub struct TrialDir<'a> {
+    host: &'a Host,
     scratch: Scratch,
+    /// It takes back what a wrapper script writes elsewhere. Some systems have none.
+    guard: Option<Guard>,
     substitutes: BTreeMap<String, PathBuf>,
     runs: usize,
     trials: usize,
@@ -28,9 +34,13 @@ pub struct TrialDir<'a> {
 }
 
 impl<'a> TrialDir<'a> {
-    pub fn new(progress: Progress<'a>) -> io::Result<Self> {
+    pub fn new(machine: &'a Machine, progress: Progress<'a>) -> io::Result<Self> {
+        let (scratch, mut zones) = (Scratch::new()?, zones_of(machine));
+        zones.add(scratch.path(), Zone::Scratch);
         Ok(Self {
-            scratch: Scratch::new()?,
+            host: &machine.host,
+            guard: Guard::taking_back(&machine.host, zones),
+            scratch,
             substitutes: BTreeMap::new(),
             runs: 0,
             trials: 0,
@@ -49,7 +59,7 @@ impl<'a> TrialDir<'a> {
         may
     }
 
-    fn new_directory(&mut self) -> io::Result<PathBuf> {
+    pub fn new_directory(&mut self) -> io::Result<PathBuf> {
         self.runs += 1;
         let directory = self.scratch.path().join(self.runs.to_string());
         std::fs::create_dir(&directory).map(|()| directory)
@@ -109,6 +119,7 @@ impl<'a> TrialDir<'a> {
             directory: Some(directory.to_owned()),
             environment,
             deadline: DEADLINE,
+            guard: self.guard.clone(),
         }
     }
 
@@ -178,6 +189,17 @@ impl<'a> TrialDir<'a> {
     pub fn run(&mut self, command: &Command) -> io::Result<(Outcome, PathBuf)> {
         let (job, output) = self.prepare(command)?;
         Ok((Self::try_job(&job)?, output))
+    }
+}
+
+impl Drop for TrialDir<'_> {
+    fn drop(&mut self) {
+        let refusals = self.guard.iter().flat_map(Guard::take_refusals);
+        if let Some(refusal) = refusals.into_iter().find(|it| it.has_changed_build()) {
+            let why = format!("{refusal}; cudoctor refused that");
+            self.host
+                .note_unknown("how the command fares when it may write everywhere", why);
+        }
     }
 }
 

@@ -4,15 +4,14 @@
 
 mod homes;
 mod names;
-mod secrets;
 
 use serde_json::Value;
 
 use super::Document;
 use crate::base::regex;
+use crate::base::secrets::Secrets;
 use crate::host::{Host, system};
 use names::Names;
-use secrets::Secrets;
 
 /// Fields with a fixed set of values.
 const FIXED_FIELDS: [&str; 12] = [

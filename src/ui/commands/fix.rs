@@ -7,8 +7,8 @@ use clap::Args;
 
 use super::toolchain::{build_words, investigated, refuse_root};
 use super::{Error, Result, about};
-use crate::base::PathBuf;
 use crate::base::text::{count, some_of};
+use crate::base::{Path, PathBuf};
 use crate::diagnose::remedy::Change;
 use crate::diagnose::{Diagnosis, Passed, Severity};
 use crate::host::journal::{self, Journal, Restored};
@@ -41,6 +41,8 @@ pub struct FixOptions {
 pub struct Offer {
     journal: Journal,
     has_edits: bool,
+    /// The file that `--patch` names, which we write ourselves.
+    patch_file: Option<PathBuf>,
 }
 
 /// `may_ask` is whether someone is there to read the report and answer.
@@ -61,7 +63,9 @@ pub fn fix(
         return Ok((undo(machine, progress)?, None));
     }
     let words = checked_words(machine, options)?;
-    if let Some(restored) = journal::recover(&machine.host, &machine.host.current_directory())? {
+    if let Some(restored) =
+        journal::recover(&machine.host, machine.host.current_directory().as_ref())?
+    {
         progress("an earlier run was cut short, so its changes are taken back first");
         tell_of(&restored, progress);
     }
@@ -69,7 +73,9 @@ pub fn fix(
     let started = Instant::now();
     let fix::Fixed {
         mut found,
+        patch,
         journal,
+        is_users_own,
         builds,
     } = fix::run(machine, &words, progress)?;
     progress(&format!(
@@ -79,10 +85,14 @@ pub fn fix(
     ));
     let repair = found.repair.clone().unwrap_or_default();
     if let Some(file) = &options.patch {
-        std::fs::write(file, repair.patch.as_deref().unwrap_or_default()).map_err(about(file))?;
+        save_patch(file, patch, progress)?;
     }
+    let patch_file = options
+        .patch
+        .as_ref()
+        .and_then(|file| machine.host.resolve(file));
     let mut offer = None;
-    if builds == 1 {
+    if is_users_own {
         journal.discard()?;
     } else if repair.verified && options.apply {
         keep(&journal, progress)?;
@@ -102,11 +112,24 @@ pub fn fix(
         offer = Some(Offer {
             journal,
             has_edits: repair.patch.is_some(),
+            patch_file,
         });
     } else {
-        put_back(&journal, progress)?;
+        let restored = put_back(&journal, patch_file.as_deref(), progress)?;
+        note_differences(machine, &restored);
     }
     Ok((investigated("fix", machine, found), offer))
+}
+
+/// A run that needs no edit leaves the patch of an earlier run alone.
+fn save_patch(file: &Path, patch: Option<Vec<u8>>, progress: Progress) -> Result<()> {
+    if patch.is_none() && file.is_file() {
+        progress(&format!(
+            "there is no edit to save, so {file} is left as it is"
+        ));
+        return Ok(());
+    }
+    std::fs::write(file, patch.unwrap_or_default()).map_err(about(file))
 }
 
 fn checked_words(machine: &Machine, options: &FixOptions) -> Result<Vec<String>> {
@@ -158,7 +181,7 @@ impl Offer {
     pub fn settle(self, is_kept: bool, progress: Progress) -> io::Result<()> {
         match is_kept {
             true => keep(&self.journal, progress),
-            false => put_back(&self.journal, progress),
+            false => put_back(&self.journal, self.patch_file.as_deref(), progress).map(drop),
         }
     }
 }
@@ -171,37 +194,42 @@ fn keep(journal: &Journal, progress: Progress) -> io::Result<()> {
     Ok(())
 }
 
-fn put_back(journal: &Journal, progress: Progress) -> io::Result<()> {
-    let restored = journal.restore()?;
-    if restored.left.is_empty() {
+fn put_back(
+    journal: &Journal,
+    patch_file: Option<&Path>,
+    progress: Progress,
+) -> io::Result<Restored> {
+    let mut restored = journal.restore()?;
+    restored
+        .changed_by_others
+        .retain(|file| patch_file.is_none_or(|own| own != file));
+    if restored.is_complete() {
         progress("your files are as they were; --apply keeps a repair that works");
     }
-    tell_of(
-        &Restored {
-            edited: Vec::new(),
-            ..restored
-        },
-        progress,
-    );
-    Ok(())
+    restored.differences().iter().for_each(|it| progress(it));
+    Ok(restored)
 }
 
 fn tell_of(restored: &Restored, progress: Progress) {
     if !restored.edited.is_empty() {
-        progress(&format!(
-            "restored {}",
-            some_of(&restored.edited, FILES_NAMED)
-        ));
+        let files = restored.edited.iter().map(|file| file.display());
+        progress(&format!("restored {}", some_of(files, FILES_NAMED)));
     }
-    for (file, original) in &restored.left {
-        progress(&format!(
-            "{file} has changed since it was edited, so it is left as it is; its original is {original}"
-        ));
+    restored.differences().iter().for_each(|it| progress(it));
+}
+
+/// A script that reads only the report learns of them too.
+fn note_differences(machine: &Machine, restored: &Restored) {
+    for sentence in restored.differences() {
+        machine
+            .host
+            .note_unknown("whether every file is as it was", sentence);
     }
 }
 
 fn undo(machine: &Machine, progress: Progress) -> Result<Report> {
-    let Some(restored) = journal::undo(&machine.host, &machine.host.current_directory())? else {
+    let Some(restored) = journal::undo(&machine.host, machine.host.current_directory().as_ref())?
+    else {
         return Ok(Report {
             passed: vec![passed("There is nothing to undo here", Vec::new())],
             ..Report::of("fix")
@@ -210,21 +238,10 @@ fn undo(machine: &Machine, progress: Progress) -> Result<Report> {
     let edited = restored
         .edited
         .iter()
-        .map(|file| format!("restored {file}"))
+        .map(|file| format!("restored {}", file.display()))
         .collect();
-    for (file, original) in &restored.left {
-        machine.host.note_unknown(
-            format!("whether {file} should be restored"),
-            format!("it has changed since; its original is {original}"),
-        );
-    }
-    tell_of(
-        &Restored {
-            edited: Vec::new(),
-            ..restored
-        },
-        progress,
-    );
+    restored.differences().iter().for_each(|it| progress(it));
+    note_differences(machine, &restored);
     Ok(Report {
         passed: vec![passed("The last fix is taken back", edited)],
         unknown: machine.host.take_unknown(),

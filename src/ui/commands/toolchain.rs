@@ -27,7 +27,12 @@ pub fn link(machine: &Machine, words: &[String], progress: Progress) -> Result<R
     let command = Command::parse(&machine.host, &words, &machine.host.current_directory())?;
     refuse_what_is_no_link(machine, &command)?;
     let machine = &machine.knowing(command.places(&machine.host));
-    let mut found = link::investigate(machine, &mut TrialDir::new(progress)?, &command, &[])?;
+    let mut found = link::investigate(
+        machine,
+        &mut TrialDir::new(machine, progress)?,
+        &command,
+        &[],
+    )?;
     if let Some(target) = build_target(&command) {
         for diagnosis in &mut found.verdict.diagnoses {
             diagnosis.context.observe_build_target(&target);
@@ -51,7 +56,8 @@ fn link_for_octave(machine: &Machine, words: &[String], progress: Progress) -> R
                 .into(),
         ));
     }
-    let found = link::mkoctfile::investigate(machine, &mut TrialDir::new(progress)?, words)?;
+    let found =
+        link::mkoctfile::investigate(machine, &mut TrialDir::new(machine, progress)?, words)?;
     Ok(investigated("link", machine, found))
 }
 

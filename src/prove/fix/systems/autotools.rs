@@ -51,6 +51,23 @@ impl<'a> Autotools<'a> {
             })
     }
 
+    /// The files that configure writes.
+    pub fn outputs(&self) -> Vec<PathBuf> {
+        let status = self.build.join("config.status");
+        let text = self.view.host.read_text(&status).unwrap_or_default();
+        let lists = regex!(r#"(?m)^config_(?:files|headers)="([^"]*)""#).captures_iter(&text);
+        let names = lists
+            .filter_map(|found| found.get(1))
+            .flat_map(|list| list.as_str().split_whitespace());
+        // An entry may go on with its template, after a colon.
+        let outputs = names.filter_map(|name| {
+            self.view
+                .host
+                .resolve(self.build.join(name.split(':').next()?))
+        });
+        outputs.chain([status]).collect()
+    }
+
     /// Adds to a variable of flags, and keeps the user's own.
     fn adding(&self, recipe: &Recipe, name: &str, flags: &str) -> Recipe {
         let given = recipe
@@ -143,21 +160,5 @@ impl BuildSystem for Autotools<'_> {
             Need::Link { words, .. } => vec![self.adding(recipe, "LIBS", &words.join(" "))],
             _ => Vec::new(),
         }
-    }
-
-    fn configuration(&self) -> Vec<PathBuf> {
-        let status = self.build.join("config.status");
-        let text = self.view.host.read_text(&status).unwrap_or_default();
-        let lists = regex!(r#"(?m)^config_(?:files|headers)="([^"]*)""#).captures_iter(&text);
-        let names = lists
-            .filter_map(|found| found.get(1))
-            .flat_map(|list| list.as_str().split_whitespace());
-        // An entry may go on with its template, after a colon.
-        let outputs = names.filter_map(|name| {
-            self.view
-                .host
-                .resolve(self.build.join(name.split(':').next()?))
-        });
-        outputs.chain([status]).collect()
     }
 }

@@ -1,15 +1,25 @@
 //! Meson: its options, and its search for CUDA.
 
+use serde_json::Value;
+
 use super::{BuildFile, BuildSystem, Need, Variable, View, build_directory, first_build_call};
-use crate::base::text::capture;
+use crate::base::secrets::holds_secret;
+use crate::base::text::{capture, shell_line};
 use crate::base::{Path, PathBuf, regex};
-use crate::diagnose::project::Choice;
+use crate::diagnose::project::{Choice, ProjectFacts};
 use crate::observe::script::{Call, normal, relative};
 use crate::prove::fix::recipe::Recipe;
 
+const RECONFIGURE: &str = "--reconfigure";
+const WIPE: &str = "--wipe";
 /// Without this file, Meson takes the directory for new.
 const STATE: &str = "meson-private/coredata.dat";
+/// It holds the options and the machine files that the user gave on the command line.
 const USERS_OPTIONS: &str = "meson-private/cmd_line.txt";
+const ALL_OPTIONS: &str = "meson-info/intro-buildoptions.json";
+const COMPILERS: &str = "meson-info/intro-compilers.json";
+/// Each language's variable for its compiler, and the compiler that Meson takes without it.
+const HOST_COMPILERS: [(&str, &str, &str); 2] = [("c", "CC", "cc"), ("cpp", "CXX", "c++")];
 
 pub struct Meson<'a> {
     view: View<'a>,
@@ -83,21 +93,81 @@ impl<'a> Meson<'a> {
         }
     }
 
-    /// Adds to an option that holds flags.
-    fn adding(&self, recipe: &mut Recipe, name: &str, flags: &str) {
-        let option = format!("-D{name}");
-        let given = recipe
-            .script
-            .calls
-            .iter()
-            .filter(|call| is_setup(call))
-            .find_map(|call| call.value(&[&option]));
-        self.set(
-            recipe,
-            name,
-            format!("{} {flags}", given.unwrap_or_default()).trim(),
-        );
+    fn is_set_up_by_user(&self) -> bool {
+        self.view.users_own(&self.build.join(STATE)).is_some()
     }
+
+    /// The options such as `cpp_args` that have flags, from the command line, a machine file or the environment.
+    fn flags(&self) -> Vec<(String, String)> {
+        let path = self.build.join(ALL_OPTIONS);
+        let text = self
+            .view
+            .users_own(&path)
+            .or_else(|| self.view.host.read_text(&path));
+        let options: Vec<Value> =
+            serde_json::from_str(&text.unwrap_or_default()).unwrap_or_default();
+        let with_flags = |option: &Value| {
+            let name = option["name"]
+                .as_str()
+                .filter(|name| regex!(r"^(?:c|cpp|cuda)_(?:link_)?args$").is_match(name))?;
+            Some((name.to_owned(), shell_line(words_in(&option["value"]))))
+                .filter(|(_, flags)| !flags.is_empty())
+        };
+        options.iter().filter_map(with_flags).collect()
+    }
+
+    fn given(recipe: &Recipe, name: &str) -> Option<String> {
+        let mut setups = recipe.script.calls.iter().filter(|call| is_setup(call));
+        setups.find_map(|call| call.value(&[&format!("-D{name}")]))
+    }
+
+    /// Adds to an option that holds flags. Nothing if that would put a password into the report.
+    fn adding(&self, recipe: &Recipe, name: &str, flags: &str) -> Option<Recipe> {
+        let remembered = self.flags().into_iter().find(|(known, _)| known == name);
+        let old = match (Self::given(recipe, name), remembered) {
+            (Some(given), _) => given,
+            (None, Some((_, old))) => Some(old).filter(|old| !holds_secret(old))?,
+            (None, None) => String::new(),
+        };
+        Some(recipe.changed(|recipe| self.set(recipe, name, format!("{old} {flags}").trim())))
+    }
+
+    /// `--wipe` gives Meson the user's options and machine files again, but not what their environment held.
+    fn repeat_environment(&self, recipe: &mut Recipe) {
+        let read = |name: &str| {
+            self.view
+                .users_own(&self.build.join(name))
+                .unwrap_or_default()
+        };
+        let remembered = read(USERS_OPTIONS);
+        for (name, flags) in self.flags() {
+            let is_remembered = remembered
+                .lines()
+                .any(|line| line.starts_with(&format!("{name} =")));
+            if !is_remembered && Self::given(recipe, &name).is_none() {
+                self.set(recipe, &name, &flags);
+            }
+        }
+        let compilers: Value = serde_json::from_str(&read(COMPILERS)).unwrap_or_default();
+        for (language, variable, default) in HOST_COMPILERS {
+            let compiler = words_in(&compilers["host"][language]["exelist"]);
+            let is_default = compiler.last().is_none_or(|program| *program == default);
+            if !is_default
+                && !remembered.contains("cross_file")
+                && recipe.variable(self.view.host, variable).is_none()
+            {
+                recipe.export(variable, shell_line(compiler));
+            }
+        }
+    }
+}
+
+fn words_in(list: &Value) -> Vec<&str> {
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
+        .collect()
 }
 
 impl BuildSystem for Meson<'_> {
@@ -130,11 +200,13 @@ impl BuildSystem for Meson<'_> {
     }
 
     fn ways(&self, need: Need, recipe: &Recipe) -> Vec<Recipe> {
-        let adding =
-            |name: &str, flags: &str| recipe.changed(|recipe| self.adding(recipe, name, flags));
+        let adding = |name: &str, flags: &str| self.adding(recipe, name, flags);
         match need {
             Need::Toolkit(choice) => vec![recipe.changed(|recipe| Self::toolkit(choice, recipe))],
-            Need::HostFlag(flag) => vec![adding("cpp_args", flag), adding("c_args", flag)],
+            Need::HostFlag(flag) => ["cpp_args", "c_args"]
+                .iter()
+                .filter_map(|name| adding(name, flag))
+                .collect(),
             Need::Link { step, words } => {
                 let languages: &[&str] = if step.is_nvcc() {
                     &["cuda"]
@@ -143,7 +215,9 @@ impl BuildSystem for Meson<'_> {
                 };
                 languages
                     .iter()
-                    .map(|language| adding(&format!("{language}_link_args"), &words.join(" ")))
+                    .filter_map(|language| {
+                        adding(&format!("{language}_link_args"), &words.join(" "))
+                    })
                     .collect()
             }
             _ => Vec::new(),
@@ -151,12 +225,21 @@ impl BuildSystem for Meson<'_> {
     }
 
     fn configuration(&self) -> Vec<PathBuf> {
-        [USERS_OPTIONS, STATE]
+        [USERS_OPTIONS, STATE, ALL_OPTIONS, COMPILERS]
             .map(|name| self.build.join(name))
             .into()
     }
 
-    /// On a directory that is set up already, `meson setup` changes nothing.
+    fn directory_configured_by_script(&self) -> Option<&Path> {
+        let is_seen = self
+            .view
+            .invocations
+            .iter()
+            .any(|seen| is_setup(&seen.call));
+        (is_seen && !self.view.recipe.script.calls.iter().any(is_setup)).then_some(&self.build)
+    }
+
+    /// On a directory that is set up already, a plain `meson setup` changes nothing.
     fn prepare(&self, recipe: &mut Recipe) {
         if !self.view.calls().iter().any(|(call, _)| is_setup(call)) {
             let Some((index, directory)) = first_build_call(&self.view) else {
@@ -171,19 +254,27 @@ impl BuildSystem for Meson<'_> {
                 Call::new(["meson", "setup", build.as_str(), source.as_str()]),
             );
         }
-        recipe.stale.extend(self.configuration());
-        let remembered = self
-            .view
-            .host
-            .read_text(self.build.join(USERS_OPTIONS))
-            .unwrap_or_default();
-        let options = remembered.split("[properties]").next().unwrap_or_default();
-        for (name, value) in options.lines().filter_map(|line| line.split_once(" = ")) {
-            let spellings = [format!("-D{name}="), format!("--{name}")];
-            let command = recipe.script.to_string();
-            if !spellings.iter().any(|spelling| command.contains(spelling)) {
-                self.set(recipe, name, value);
+        for call in recipe.script.calls.iter_mut().filter(|call| is_setup(call)) {
+            let is_repeated = call
+                .arguments()
+                .iter()
+                .any(|word| word == WIPE || word == RECONFIGURE);
+            if self.is_set_up_by_user() && !is_repeated {
+                call.push(RECONFIGURE);
             }
         }
+    }
+
+    /// Meson looks for its compilers only once, so it must start again from the user's options.
+    fn forget_toolchain(&self, _: &ProjectFacts, recipe: &mut Recipe) {
+        if !self.is_set_up_by_user() || self.flags().iter().any(|(_, flags)| holds_secret(flags)) {
+            return;
+        }
+        for call in recipe.script.calls.iter_mut().filter(|call| is_setup(call)) {
+            if let Some(index) = call.words().iter().position(|word| word == RECONFIGURE) {
+                call.replace(index, &[WIPE.into()]);
+            }
+        }
+        self.repeat_environment(recipe);
     }
 }

@@ -1,6 +1,7 @@
 //! What each build system can tell of its settings, and how they are changed.
 
 mod autotools;
+mod cargo;
 mod cmake;
 mod make;
 mod meson;
@@ -11,10 +12,12 @@ mod shell_links;
 use std::ops::RangeInclusive;
 
 use super::recipe::Recipe;
+use super::workspace::Configuration;
 use crate::base::{Path, PathBuf, regex};
-use crate::diagnose::project::Choice;
+use crate::diagnose::project::{Choice, ProjectFacts};
 use crate::diagnose::remedy::LineEdit;
 use crate::host::Host;
+use crate::host::guard::Zones;
 use crate::host::trace::Started;
 use crate::observe::command::Command;
 use crate::observe::script::{Call, normal};
@@ -71,6 +74,8 @@ pub struct View<'a> {
     pub start: &'a Path,
     pub recipe: &'a Recipe,
     pub invocations: &'a [Invocation],
+    pub zones: &'a Zones,
+    pub configuration: &'a Configuration,
 }
 
 impl View<'_> {
@@ -86,6 +91,12 @@ impl View<'_> {
             .into_iter()
             .chain(seen)
             .collect()
+    }
+
+    /// What a file of the configuration held before the run. Nothing if the user had no such file.
+    pub fn users_own(&self, file: &Path) -> Option<String> {
+        let content = self.configuration.get(file)?.as_ref()?;
+        Some(String::from_utf8_lossy(content).into_owned())
     }
 
     /// Nothing for a file that is absent, or too large to be written by hand.
@@ -246,8 +257,16 @@ pub trait BuildSystem {
         Vec::new()
     }
 
-    /// Makes the recipe configure afresh, with the user's options, so that later changes take effect.
+    /// The build directory, if a script configures it and not the user's own command.
+    fn directory_configured_by_script(&self) -> Option<&Path> {
+        None
+    }
+
+    /// Gives the recipe a configure step, so that later changes take effect.
     fn prepare(&self, _recipe: &mut Recipe) {}
+
+    /// Makes the recipe's configure step look for its compilers and for CUDA again. The user's options stay.
+    fn forget_toolchain(&self, _facts: &ProjectFacts, _recipe: &mut Recipe) {}
 
     /// The compiles and links that the next build would run, where the tool can say so.
     fn preview(&self) -> Option<Vec<Command>> {
@@ -268,7 +287,7 @@ pub fn of(view: View) -> Systems {
         systems.push(Box::new(qmake));
     } else {
         let autotools = autotools::Autotools::of(view);
-        let make = make::Make::of(view, autotools.as_ref().map(|it| it.configuration()));
+        let make = make::Make::of(view, autotools.as_ref().map(|it| it.outputs()));
         systems.extend(autotools.map(|it| Box::new(it) as Box<dyn BuildSystem>));
         systems.extend(make.map(|it| Box::new(it) as Box<dyn BuildSystem>));
     }

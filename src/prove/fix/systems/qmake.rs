@@ -1,14 +1,13 @@
 //! qmake. Its project files assign their own values, so nearly every change is an edit.
 
 use super::{BuildFile, BuildSystem, Need, View, build_directory};
+use crate::base::regex;
 use crate::base::text::{capture, shell_line};
-use crate::base::{PathBuf, regex};
 use crate::observe::script::Call;
 use crate::prove::fix::recipe::Recipe;
 
 pub struct Qmake<'a> {
     view: View<'a>,
-    makefile: PathBuf,
     /// The project file, and then those beside and below it.
     files: Vec<BuildFile>,
 }
@@ -31,7 +30,6 @@ impl<'a> Qmake<'a> {
             });
             Some(Self {
                 view,
-                makefile,
                 files: [vec![project], others].concat(),
             })
         })
@@ -50,9 +48,5 @@ impl BuildSystem for Qmake<'_> {
             _ => return Vec::new(),
         };
         Vec::from_iter(self.view.edited(recipe, &[self.files[0].appending(&line)]))
-    }
-
-    fn configuration(&self) -> Vec<PathBuf> {
-        vec![self.makefile.clone()]
     }
 }

@@ -4,7 +4,7 @@ use std::convert::identity;
 
 use itertools::Itertools;
 
-use super::{BuildFile, BuildSystem, Need, View, shell_links};
+use super::{BuildFile, BuildSystem, Need, View, cargo, shell_links};
 use crate::base::text::shell_line;
 use crate::base::{PathBuf, regex};
 use crate::diagnose::project::Choice;
@@ -103,11 +103,7 @@ impl<'a> Scripts<'a> {
     fn link(&self, step: &Command, words: &[String], recipe: &Recipe) -> Vec<Recipe> {
         let host = self.view.host;
         if self.is_cargo() {
-            let flags = words
-                .iter()
-                .map(|word| format!("-Clink-arg={word}"))
-                .join(" ");
-            return vec![recipe.changed(|recipe| recipe.append_flag(host, "RUSTFLAGS", &flags))];
+            return Vec::from_iter(cargo::linking(self.view, &self.files, words, recipe));
         }
         if self
             .files

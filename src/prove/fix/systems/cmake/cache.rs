@@ -1,116 +1,156 @@
-//! CMake's cache, and which of its entries the user chose.
+//! CMake's cache, and which of its entries are tied to a toolchain.
+//!
+//! CMake does not record who set an entry, so any of them may be the user's choice. The cache is
+//! therefore kept, and only what CMake found out about another toolkit is removed from it.
 
-use super::statements;
+use itertools::Itertools;
+
 use crate::base::{Path, regex};
-use crate::host::Host;
-use crate::prove::fix::systems::BuildFile;
 
 pub const FILE: &str = "CMakeCache.txt";
+
+/// FindCUDA and FindCUDAToolkit fill dozens of entries, which these patterns name at once.
+const FAMILIES: [&str; 4] = [
+    "CUDA_*_LIBRARY",
+    "CUDA_*_INTERNAL",
+    "CUDA_TOOLKIT_*",
+    "CUDAToolkit_*",
+];
 
 pub struct Entry {
     pub name: String,
     kind: String,
     pub value: String,
+    /// The last line of the comment above it.
+    help: String,
 }
 
 #[derive(Default)]
 pub struct Cache(Vec<Entry>);
 
 impl Cache {
-    pub fn read(host: &Host, directory: &Path) -> Self {
-        let text = host.read_text(directory.join(FILE)).unwrap_or_default();
-        let entries = regex!(r"(?m)^([\w.+-]+):(\w+)=(.*)$").captures_iter(&text);
-        Self(
-            entries
-                .map(|found| Entry {
-                    name: found[1].into(),
-                    kind: found[2].into(),
-                    value: found[3].into(),
-                })
-                .collect(),
-        )
+    pub fn parse(text: &str) -> Self {
+        let entries = regex!(r"(?m)^(?://(.*)\n)?([\w.+-]+):(\w+)=(.*)$").captures_iter(text);
+        let entry = |found: regex::Captures| Entry {
+            help: found.get(1).map_or("", |help| help.as_str()).into(),
+            name: found[2].into(),
+            kind: found[3].into(),
+            value: found[4].into(),
+        };
+        Self(entries.map(entry).collect())
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0
-            .iter()
-            .find(|entry| entry.name == name)
-            .map(|entry| entry.value.as_str())
+        let entry = self.0.iter().find(|entry| entry.name == name);
+        entry.map(|entry| entry.value.as_str())
     }
 
-    /// What a fresh configure would lose. CMake does not record who set an entry, so these are the
-    /// ones that differ from what it would take by itself.
-    pub fn users_options(&self, host: &Host, files: &[BuildFile]) -> Vec<&Entry> {
-        let declarations: Vec<_> = files.iter().flat_map(statements::declarations).collect();
-        let is_users = |entry: &&Entry| {
-            let defaults: Vec<&str> = declarations
-                .iter()
-                .filter(|one| one.name == entry.name)
-                .map(|one| one.default.as_str())
-                .collect();
-            match entry.kind.as_str() {
-                "INTERNAL" | "STATIC" => false,
-                "UNINITIALIZED" => !entry.value.is_empty(),
-                _ if is_forced(&entry.name, files) => false,
-                _ if defaults.is_empty() => entry.differs_from_cmakes_default(host),
-                _ => defaults
-                    .iter()
-                    .all(|default| !default.contains('$') && !is_same_value(default, &entry.value)),
-            }
+    /// The entries that hold a text such as flags or targets, as opposed to the result of a search.
+    pub fn settings(&self) -> impl Iterator<Item = &Entry> {
+        let is_setting = |entry: &&Entry| matches!(entry.kind.as_str(), "STRING" | "UNINITIALIZED");
+        self.0
+            .iter()
+            .filter(is_setting)
+            .filter(|entry| !entry.name.starts_with("CMAKE_INSTALL_"))
+    }
+
+    /// The arguments of `cmake -U` that remove what was found in another toolkit, and each failed search for CUDA.
+    pub fn to_forget(&self, is_of_other_toolkit: impl Fn(&Path) -> bool) -> Vec<String> {
+        let is_foreign = |entry: &&Entry| {
+            entry.is_about_cuda()
+                && entry
+                    .value
+                    .split(';')
+                    .any(|path| is_of_other_toolkit(path.as_ref()))
         };
-        self.0.iter().filter(is_users).collect()
+        let mut stale: Vec<&Entry> = self.0.iter().filter(is_foreign).collect();
+        let has_other_toolkit = !stale.is_empty();
+        stale.extend(self.0.iter().filter(|entry| {
+            entry.is_failed_test() || (has_other_toolkit && entry.name == "CUDA_VERSION")
+        }));
+
+        let is_stale = |entry: &Entry| stale.iter().any(|other| other.name == entry.name);
+        let is_whole_family = |family: &glob::Pattern| {
+            let members = || {
+                self.0
+                    .iter()
+                    .filter(|entry| family.matches(&entry.name) && !entry.name.contains('-'))
+            };
+            members().filter(|it| is_stale(it)).count() > 1
+                && members().all(|it| is_stale(it) || it.is_found_again())
+        };
+        let families = FAMILIES
+            .iter()
+            .flat_map(|family| glob::Pattern::new(family));
+        let families: Vec<glob::Pattern> = families.filter(is_whole_family).collect();
+        let name_for =
+            |entry: &&Entry| match families.iter().find(|family| family.matches(&entry.name)) {
+                Some(family) => family.to_string(),
+                None => entry.name.clone(),
+            };
+        stale.iter().map(name_for).unique().collect()
     }
 }
 
 impl Entry {
-    fn differs_from_cmakes_default(&self, host: &Host) -> bool {
-        let is_default_compiler = |variable: &str, name: &str| {
-            let default = host
-                .which(host.var(variable).unwrap_or(name))
-                .and_then(|path| host.resolve(path));
-            host.resolve(&self.value)
-                .is_none_or(|real| Some(real) == default)
-        };
-        let is_default = match self.name.as_str() {
-            "CMAKE_BUILD_TYPE"
-            | "CMAKE_TOOLCHAIN_FILE"
-            | "CMAKE_PREFIX_PATH"
-            | "CMAKE_EXPORT_COMPILE_COMMANDS" => false,
-            "CMAKE_INSTALL_PREFIX" => self.value == "/usr/local",
-            "CMAKE_C_COMPILER" => is_default_compiler("CC", "cc"),
-            "CMAKE_CXX_COMPILER" => is_default_compiler("CXX", "c++"),
-            "CMAKE_C_FLAGS"
-            | "CMAKE_CXX_FLAGS"
-            | "CMAKE_CUDA_FLAGS"
-            | "CMAKE_EXE_LINKER_FLAGS"
-            | "CUDA_NVCC_FLAGS" => false,
-            // Where a package was found, which CMake finds again only among the system's.
-            name => {
-                !name.ends_with("_DIR")
-                    || name.contains("CUDA")
-                    || !self.value.starts_with('/')
-                    || self.value.starts_with("/usr")
-                    || !host.exists(&self.value)
-                    || name.starts_with("FETCHCONTENT")
-            }
-        };
-        !self.value.is_empty() && !is_default
+    /// A conda environment holds a toolkit among much else, which stays as the user has it.
+    fn is_about_cuda(&self) -> bool {
+        let is_named =
+            regex!(r"(?i)cuda|nvcc|cu(?:blas|fft|rand|sparse|solver)|npp|thrust|\bcub_|cccl")
+                .is_match(&self.name);
+        let is_its_library =
+            regex!(r"/lib(?:cu(?:d|blas|fft|rand|s)|nv|npp)[^/]*$").is_match(&self.value);
+        self.value.starts_with('/') && (is_named || is_its_library) && self.kind != "STATIC"
+    }
+
+    /// CMake repeats a search for a file that failed, but not a test or a search for a compiler.
+    fn is_failed_test(&self) -> bool {
+        let is_test =
+            self.kind == "INTERNAL" && regex!("^(?:Have|Test|Result of TRY_)").is_match(&self.help);
+        let is_of_cuda = regex!(r"(?i)cuda|nvcc|gpu").is_match(&self.name);
+        (is_test && is_of_cuda && matches!(self.value.as_str(), "" | "FALSE"))
+            || (self.name == "CMAKE_CUDA_COMPILER" && self.value.ends_with("NOTFOUND"))
+    }
+
+    /// Whether CMake arrives at the same value by itself.
+    fn is_found_again(&self) -> bool {
+        self.value.is_empty()
+            || self.value.ends_with("NOTFOUND")
+            || self.value.starts_with("/usr/lib")
     }
 }
 
-fn is_forced(name: &str, files: &[BuildFile]) -> bool {
-    let forcing = regex::Regex::new(&format!(
-        r"(?i:set)\s*\(\s*{}\s[^)]*\bFORCE\b",
-        regex::escape(name)
-    ));
-    forcing.is_ok_and(|pattern| files.iter().any(|file| pattern.is_match(&file.text)))
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn is_same_value(a: &str, b: &str) -> bool {
-    let are_both = |words: &[&str]| {
-        [a, b]
-            .iter()
-            .all(|value| words.contains(&value.to_uppercase().as_str()))
-    };
-    a == b || are_both(&["ON", "TRUE", "YES", "1"]) || are_both(&["OFF", "FALSE", "NO", "0", ""])
+    #[test]
+    fn only_what_was_found_in_the_other_toolkit_is_forgotten() {
+        let cache = Cache::parse(
+            "CMAKE_CUDA_COMPILER:FILEPATH=/old/bin/nvcc\nCMAKE_INSTALL_PREFIX:PATH=/old\nZLIB_LIBRARY:FILEPATH=/old/lib/libz.so\n\
+             CUDA_cufft_LIBRARY:FILEPATH=/old/lib/libcufft.so\nCUDA_npp_LIBRARY:FILEPATH=/old/lib/libnpp.so\n\
+             CUDA_rt_LIBRARY:FILEPATH=/usr/lib/librt.a\nCUDA_VERSION:STRING=11.8\nCUDNN_ROOT:PATH=/mine\nWITH_CUDA:BOOL=ON\n\
+             //Test HAVE_CUDA_GRAPHS\nHAVE_CUDA_GRAPHS:INTERNAL=\n//Use the GPU\nWITH_GPU_FFT:INTERNAL=FALSE\n",
+        );
+        assert_eq!(
+            cache.to_forget(|path| path.starts_with("/old")),
+            [
+                "CMAKE_CUDA_COMPILER",
+                "CUDA_*_LIBRARY",
+                "CUDA_VERSION",
+                "HAVE_CUDA_GRAPHS"
+            ]
+        );
+    }
+
+    #[test]
+    fn no_pattern_takes_a_library_that_the_user_has_named() {
+        let cache = Cache::parse(
+            "CUDA_a_LIBRARY:FILEPATH=/old/a\nCUDA_b_LIBRARY:FILEPATH=/old/b\nCUDA_dnn_LIBRARY:FILEPATH=/mine/libdnn.so\n",
+        );
+        assert_eq!(
+            cache.to_forget(|path| path.starts_with("/old")),
+            ["CUDA_a_LIBRARY", "CUDA_b_LIBRARY"]
+        );
+    }
 }

@@ -15,11 +15,15 @@ use super::{
     BuildFile, BuildSystem, Liveness, Need, Statement, Variable, View, build_directory,
     first_build_call,
 };
+use crate::base::secrets::holds_secret;
 use crate::base::{Path, PathBuf, regex};
+use crate::diagnose::project::ProjectFacts;
 use crate::host::Job;
+use crate::host::guard::Guard;
 use crate::observe::script::{Call, normal, relative};
 use crate::prove::fix::recipe::Recipe;
 
+const LANGUAGES: [&str; 3] = ["C", "CXX", "CUDA"];
 /// A configure with a warm cache takes seconds.
 const TRACE_DEADLINE: Duration = Duration::from_secs(300);
 
@@ -34,14 +38,7 @@ pub struct Cmake<'a> {
 }
 
 fn is_configure(call: &Call) -> bool {
-    let does_otherwise = |word: &String| {
-        matches!(
-            word.as_str(),
-            "--build" | "--install" | "-E" | "-P" | "--version"
-        ) || word.starts_with("--check-build")
-            || word.starts_with("--regenerate")
-    };
-    call.program() == "cmake" && !call.arguments().iter().any(does_otherwise)
+    call.is_cmake_configure()
 }
 
 /// The source directory that a configure names.
@@ -100,9 +97,14 @@ impl<'a> Cmake<'a> {
         let build = by_preset
             .or(with_cache)
             .or_else(|| configure.map(|(call, directory)| build_directory(call, directory)))?;
-        let cache = Cache::read(view.host, &build);
+        let cache = Cache::parse(
+            &view
+                .host
+                .read_text(build.join(cache::FILE))
+                .unwrap_or_default(),
+        );
         let named = configure.and_then(|(call, directory)| named_source(&view, call, directory));
-        let source = named.or_else(|| cache.get("CMAKE_HOME_DIRECTORY").map(PathBuf::from))?;
+        let source = named.or_else(|| view.host.resolve(cache.get("CMAKE_HOME_DIRECTORY")?))?;
         let mut files = view.read_below(&source, &["CMakeLists.txt", "*.cmake"]);
         files.retain(|file| file.path.file_name() != Some("cmake_install.cmake"));
         Some(Self {
@@ -147,6 +149,10 @@ impl<'a> Cmake<'a> {
             },
         };
         job.deadline = TRACE_DEADLINE;
+        job.guard = Guard::taking_back(self.view.host, self.view.zones.clone());
+        if job.guard.is_none() {
+            return HashSet::new();
+        }
         job.words.retain(|word| word != "--fresh");
         let names = self
             .files
@@ -177,6 +183,22 @@ impl<'a> Cmake<'a> {
                     && self.liveness(file, statement) == Liveness::Live
             })
         })
+    }
+
+    /// The cache as it was before the run. Nothing if the user had not configured yet.
+    fn users_cache(&self) -> Option<Cache> {
+        let text = self.view.users_own(&self.build.join(cache::FILE))?;
+        Some(Cache::parse(&text))
+    }
+
+    /// The files in which CMake remembers what it has learnt of the compiler for a language.
+    fn compiler_files(&self, language: &str) -> Vec<PathBuf> {
+        let of_each_version = self.view.host.glob_in(&self.build, "CMakeFiles/[0-9]*");
+        let name = format!("CMake{language}Compiler.cmake");
+        of_each_version
+            .iter()
+            .map(|directory| directory.join(&name))
+            .collect()
     }
 
     fn configure_call(&self, directory: &Path) -> Call {
@@ -236,7 +258,26 @@ impl BuildSystem for Cmake<'_> {
                 });
             }
         }
-        variables.retain(|variable| !variable.value.contains('$'));
+        // The user may have set what no file declares, or what a macro of the project's own does.
+        let users = self
+            .users_cache()
+            .filter(|_| self.takes_definitions())
+            .unwrap_or_default();
+        for entry in users.settings() {
+            if variables.iter().all(|known| known.name != entry.name) {
+                let (name, value) = (entry.name.clone(), entry.value.clone());
+                variables.push(Variable {
+                    name,
+                    value,
+                    origin: None,
+                });
+            }
+        }
+        // A password that only the cache holds must not get into a command of the report.
+        variables.retain(|variable| {
+            !variable.value.contains('$')
+                && !holds_secret(&format!("{}={}", variable.name, variable.value))
+        });
         variables
     }
 
@@ -259,54 +300,67 @@ impl BuildSystem for Cmake<'_> {
     }
 
     fn configuration(&self) -> Vec<PathBuf> {
-        let of_each_version = self.view.host.glob_in(&self.build, "CMakeFiles/[0-9]*");
-        let compilers = of_each_version
+        let compilers = LANGUAGES
             .iter()
-            .cartesian_product(["C", "CXX", "CUDA"]);
-        let compilers = compilers
-            .map(|(directory, language)| directory.join(format!("CMake{language}Compiler.cmake")));
+            .flat_map(|language| self.compiler_files(language));
         compilers.chain([self.build.join(cache::FILE)]).collect()
     }
 
-    /// The cache holds the old compilers and each failed search. `--fresh` does the same from CMake 3.24 on.
-    fn prepare(&self, recipe: &mut Recipe) {
-        let is_configured_by_script = self
+    fn directory_configured_by_script(&self) -> Option<&Path> {
+        let is_seen = self
             .view
             .invocations
             .iter()
             .any(|seen| is_configure(&seen.call));
-        if !self.takes_definitions() && !is_configured_by_script {
-            let Some((index, directory)) = first_build_call(&self.view) else {
-                return;
-            };
+        (is_seen && !self.takes_definitions()).then_some(&self.build)
+    }
+
+    /// The configure runs over the cache, and so keeps all that the user has set there.
+    fn prepare(&self, recipe: &mut Recipe) {
+        if !self.takes_definitions()
+            && self.directory_configured_by_script().is_none()
+            && let Some((index, directory)) = first_build_call(&self.view)
+        {
             recipe.script.insert(index, self.configure_call(&directory));
         }
-        recipe.stale.insert(self.build.join(cache::FILE));
+    }
+
+    /// If CMake is given another compiler than its file for that language has, it empties the whole cache.
+    fn forget_toolchain(&self, facts: &ProjectFacts, recipe: &mut Recipe) {
+        let Some(cache) = self.users_cache() else {
+            return;
+        };
+        let names = cache.to_forget(|path| facts.paths().is_of_other(path));
+        if !recipe.script.calls.iter().any(is_configure) && !names.is_empty() {
+            recipe
+                .script
+                .insert(0, self.configure_call(self.view.start));
+        }
+        let mut languages = vec!["CUDA"];
         for call in recipe
             .script
             .calls
             .iter_mut()
             .filter(|call| is_configure(call))
         {
-            let generator = self
-                .cache
-                .get("CMAKE_GENERATOR")
-                .filter(|name| *name != "Unix Makefiles");
-            if let Some(generator) = generator.filter(|_| call.value(&["-G", "--preset"]).is_none())
-            {
-                call.push(&format!("-G{generator}"));
-            }
-            let given = call.arguments();
-            let is_given = |name: &str| {
-                given.iter().any(|word| {
-                    word.trim_start_matches("-D").split([':', '=']).next() == Some(name)
-                })
-            };
-            for entry in self.cache.users_options(self.view.host, &self.files) {
-                if !is_given(&entry.name) {
-                    call.set(&format!("-D{}", entry.name), &entry.value);
+            let given = |call: &Call, name: &str| call.value(&[&format!("-D{name}")]);
+            languages.extend(LANGUAGES.iter().filter(|language| {
+                let name = format!("CMAKE_{language}_COMPILER");
+                given(call, &name)
+                    .is_some_and(|compiler| Some(compiler.as_str()) != cache.get(&name))
+            }));
+            // CMake reads its options in order, so a -D that follows still counts.
+            for name in names.iter().rev() {
+                if given(call, name).is_none() {
+                    call.push_first(&format!("-U{name}"));
                 }
             }
         }
+        let files = languages
+            .iter()
+            .flat_map(|language| self.compiler_files(language));
+        recipe
+            .stale
+            .extend(files.filter(|file| self.view.users_own(file).is_some()));
     }
 }

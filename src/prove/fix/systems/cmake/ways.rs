@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::{Cmake, statements};
+use crate::base::secrets::holds_secret;
 use crate::base::{Path, regex};
 use crate::diagnose::project::Choice;
 use crate::observe::command::Command;
@@ -33,7 +34,10 @@ pub(super) fn of(cmake: &Cmake, need: Need, recipe: &Recipe) -> Vec<Recipe> {
                 "{} {flag}",
                 cmake.cache.get("CMAKE_CXX_FLAGS").unwrap_or_default()
             );
-            vec![with(&[("CMAKE_CXX_FLAGS", flags.trim())])]
+            // A password that only the cache holds must not get into the report.
+            Vec::from_iter(
+                (!holds_secret(&flags)).then(|| with(&[("CMAKE_CXX_FLAGS", flags.trim())])),
+            )
         }
         Need::Link { step, words } => link(cmake, step, words, recipe),
     }

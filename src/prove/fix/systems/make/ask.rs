@@ -8,6 +8,7 @@ use crate::host::Job;
 use crate::observe::command::Command;
 use crate::observe::script::{Call, Script};
 use crate::prove::fix::systems::{Invocation, View, build_directory};
+use crate::prove::trial::guarding;
 
 /// A dry run of a large recursive build takes seconds.
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -86,14 +87,14 @@ fn run(view: &View, line: &str, directory: &Path, environment: Vec<(String, Stri
         "sh"
     };
     let words = [shell, "-c", line].map(String::from).into();
-    Job {
+    let job = Job {
         words,
         directory: Some(directory.into()),
         environment,
         deadline: DEADLINE,
-    }
-    .run()
-    .output
+        guard: None,
+    };
+    guarding::dry_run(view.host, view.zones.clone(), job).unwrap_or_default()
 }
 
 /// The compiles and links among what make would run, each with the recipe's environment.

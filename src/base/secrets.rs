@@ -49,6 +49,11 @@ impl Secrets {
     }
 }
 
+/// Whether a text holds a password or a token.
+pub fn holds_secret(text: &str) -> bool {
+    !by_form(text).is_empty() || !by_name(text).is_empty()
+}
+
 fn is_word_or_path(value: &str) -> bool {
     regex!(r"^(?:[A-Za-z][a-z_]*|[.~]*/[a-z0-9_./-]*)$").is_match(value)
 }
@@ -92,15 +97,20 @@ fn by_form(text: &str) -> Vec<Range<usize>> {
     forms().captures_iter(text).filter_map(secret).collect()
 }
 
-/// The values in `NAME=value`, `-DNAME:STRING=value`, `name: value` and `--name value`.
+/// The values in `NAME=value`, `-DNAME:STRING=value`, `name: value` and `--name value`, in make's
+/// assignments such as `NAME ?= value`, and in `set(NAME value)` and `#define NAME value`.
 fn by_name(text: &str) -> Vec<Range<usize>> {
     let settings = regex!(concat!(
-        r#"(?<name>[\w.-]+)(?:(?::[A-Z]+)?=| = |\\?["']?(?<colon>: +|:\\?"))"#,
+        r"(?:(?i:set)[ \t]*\([ \t]*(?:ENV\{)?|#[ \t]*define[ \t]+)(?<defined>\w+)\}?[ \t]+",
+        r"|(?m:^)[-+ ]?(?:export[ \t]+)?(?<first>\w+)=[ \t]+",
+        r#"|(?<name>[\w.-]+)(?:(?::[A-Z]+)?=|[ \t]*(?:::?|[?+])=[ \t]*|["']?\]?[ \t]+=(?:[ \t]+|(?-u:\b))"#,
+        r#"|\\?["']?(?<colon>: +|:\\?"))"#,
         r"|(?<option>--[\w-]+) +"
     ));
     let mut places: Vec<Range<usize>> = Vec::new();
     for found in settings.captures_iter(text) {
-        let Some(name) = found.name("name").or(found.name("option")) else {
+        let names = ["name", "option", "defined", "first"];
+        let Some(name) = names.iter().find_map(|group| found.name(group)) else {
             continue;
         };
         let is_in_a_secret = places.last().is_some_and(|last| name.start() < last.end);
@@ -161,6 +171,14 @@ mod tests {
             "cmake -DDB_PASSWORD:STRING=% ..",
             "AWS_SECRET_ACCESS_KEY='%' make",
             "tool --token % --verbose",
+            "DEPLOY_PASSWORD := %",
+            "+API_TOKEN   ?= %",
+            "API_TOKEN+=%",
+            "export API_TOKEN= %",
+            "PASSWORD   = %",
+            r#"set(SIGNING_PASSWORD "%" CACHE STRING "")"#,
+            r#"#define API_KEY "%""#,
+            r#"os.environ["HF_TOKEN"] = "%""#,
             "tool --password=% x",
             "curl -H 'Authorization: Bearer %' x",
             "curl -H 'X-Api-Key: %' x",

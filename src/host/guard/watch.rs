@@ -1,0 +1,234 @@
+//! Decides on each request of one guarded command: save the file and go on, or refuse.
+
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, AtFlags};
+use nix::unistd::{AccessFlags, Pid, faccessat};
+use walkdir::WalkDir;
+
+use super::calls::Request;
+use super::registers::Registers;
+use super::tracee::Tracee;
+use super::{Guard, Keeping, Refusal, Zone};
+use crate::base::regex;
+use crate::host::journal::{Alteration, Journal, Saver};
+
+/// An error cancels the call, and is what the process sees.
+type Verdict = Result<(), Errno>;
+
+pub struct Watch<'a> {
+    guard: &'a Guard,
+    /// A single trial gets a journal only if it writes outside its scratch directory.
+    own_journal: Option<Journal>,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(guard: &'a Guard) -> Self {
+        Self {
+            guard,
+            own_journal: None,
+        }
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.guard.is_dry_run
+    }
+
+    /// Handles a process that the filter has stopped. After an error, the process must not go on.
+    pub fn decide(&mut self, pid: Pid) -> nix::Result<()> {
+        let registers = Registers::of(pid)?;
+        let verdict = match Tracee::of(pid, &registers) {
+            Ok(tracee) => Request::of(&tracee).map_or(Ok(()), |request| self.judge(request)),
+            Err(why) if why.kind() == io::ErrorKind::PermissionDenied => {
+                self.forbid("write from a program that does not let cudoctor see where")
+            }
+            // The process has been killed meanwhile.
+            Err(_) => Err(Errno::EIO),
+        };
+        verdict.or_else(|error| registers.cancel(error))
+    }
+
+    /// The filter has ended a process whose calls it cannot read.
+    pub fn note_foreign_program(&mut self) {
+        let _ = self.forbid("run a 32-bit program");
+    }
+
+    /// Takes back what a single trial wrote, or records how a build left its files. All its processes have ended by now.
+    pub fn finish(self) -> io::Result<()> {
+        // A journal restores its files when it is dropped, and says what it had to leave.
+        drop(self.own_journal);
+        match &self.guard.keeping {
+            Keeping::In(saver) => saver.seal().map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// A call that is going to fail by itself is let through, so that the build gets the right error.
+    fn judge(&mut self, request: Request) -> Verdict {
+        match request {
+            Request::Open { path, flags } => self.open(&path, flags),
+            Request::Create(path) if look(&path).is_none() => self.alter(&path, Alteration::Entry),
+            Request::Remove(path) if look(&path).is_some() => self.alter(&path, Alteration::Entry),
+            Request::SetAttributes(path) if look(&path).is_some() => {
+                self.alter(&path, Alteration::Attributes)
+            }
+            Request::Link { from, to } if look(&to).is_none() => self.link(from.as_deref(), &to),
+            Request::Rename { from, to } if look(&from).is_some() => self.rename(&from, &to),
+            // A server could act where the guard does not see it.
+            Request::Connect(_) if self.is_dry_run() => Err(Errno::ECONNREFUSED),
+            Request::Connect(Some(socket)) if is_of_container_engine(&socket) => {
+                self.forbid("have a container engine such as Docker do its work")
+            }
+            Request::Irreversible(what) => self.forbid(what),
+            Request::Unknown => Err(Errno::ENOSYS),
+            _ => Ok(()),
+        }
+    }
+
+    fn open(&mut self, path: &Path, flags: i32) -> Verdict {
+        let has = |flag: i32| flags & flag != 0;
+        let Some(found) = look(path) else {
+            if has(libc::O_CREAT) && self.guard.zones.is_temporary(path) && !self.is_dry_run() {
+                self.guard.notes().temporary_files.insert(path.into());
+            }
+            return if has(libc::O_CREAT) {
+                self.alter(path, Alteration::Content)
+            } else {
+                Ok(())
+            };
+        };
+        let is_written = has(libc::O_WRONLY | libc::O_RDWR | libc::O_TRUNC)
+            && !(has(libc::O_CREAT) && has(libc::O_EXCL));
+        match found.file_type() {
+            kind if kind.is_file() && is_written => self.alter(path, Alteration::Content),
+            kind if kind.is_block_device() => {
+                self.forbid(&format!("write to the disk {}", path.display()))
+            }
+            // Terminals, pipes, /dev/null and the GPU hold nothing that could be lost.
+            _ => Ok(()),
+        }
+    }
+
+    /// A new name for a file is a new way to write to it, so the file is recorded now.
+    fn link(&mut self, from: Option<&Path>, to: &Path) -> Verdict {
+        if let Some(from) = from.filter(|from| look(from).is_some()) {
+            // Programs copy a file that they cannot link.
+            if self.guard.zones.at(from) > Zone::Saved {
+                return Err(Errno::EXDEV);
+            }
+            self.alter(from, Alteration::Attributes)?;
+        }
+        self.alter(to, Alteration::Entry)
+    }
+
+    /// Everything in a directory gets a new path with it. The call may also swap the two.
+    fn rename(&mut self, from: &Path, to: &Path) -> Verdict {
+        for (old, new) in [(from, to), (to, from)] {
+            let walk = WalkDir::new(old).follow_root_links(false);
+            for entry in walk.into_iter().filter(|_| look(old).is_some()) {
+                let path = entry.map_err(|why| self.unsaved(old, &why))?.into_path();
+                let inside = path.strip_prefix(old).unwrap_or(&path);
+                let new_path: PathBuf = new.components().chain(inside.components()).collect();
+                self.alter(&path, Alteration::Entry)?;
+                self.alter(&new_path, Alteration::Entry)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn alter(&mut self, path: &Path, alteration: Alteration) -> Verdict {
+        let is_temporary = self.guard.notes().temporary_files.contains(path);
+        let saved = match self.guard.zones.at(path) {
+            zone if zone > Zone::Saved => return self.protect(path, zone),
+            zone if zone == Zone::Scratch || is_temporary => self.before_scratch(path, alteration),
+            _ => self
+                .saver()
+                .and_then(|saver| saver.before(path, alteration)),
+        };
+        saved.map_err(|why| self.unsaved(path, &why))
+    }
+
+    fn before_scratch(&self, path: &Path, alteration: Alteration) -> io::Result<()> {
+        let found = (alteration == Alteration::Content)
+            .then(|| look(path))
+            .flatten();
+        match found.zip(self.present_saver()) {
+            Some((found, saver)) => saver.before_scratch_write(path, &found),
+            None => Ok(()),
+        }
+    }
+
+    fn present_saver(&self) -> Option<Saver> {
+        match &self.guard.keeping {
+            Keeping::In(saver) => Some(saver.clone()),
+            _ => self.own_journal.as_ref().map(Journal::saver),
+        }
+    }
+
+    fn saver(&mut self) -> io::Result<Saver> {
+        if let (
+            None,
+            Keeping::UntilItEnds {
+                state: Some(state),
+                place,
+            },
+        ) = (&self.own_journal, &self.guard.keeping)
+        {
+            self.own_journal = Some(Journal::for_single_trial(state, place)?);
+        }
+        self.present_saver()
+            .ok_or_else(|| io::Error::other("there is no place for backups"))
+    }
+
+    fn protect(&self, path: &Path, zone: Zone) -> Verdict {
+        let is_denied_anyway = !may_write(path) && !path.parent().is_some_and(may_write);
+        // Python does without its cache of compiled modules, and nobody minds the times of /dev/null.
+        let is_trifle = path.iter().any(|part| part == "__pycache__")
+            || look(path).is_some_and(|found| found.file_type().is_char_device());
+        if !is_trifle {
+            self.guard.refuse(Refusal::Protected {
+                path: path.into(),
+                zone,
+                is_denied_anyway,
+            });
+        }
+        Err(if is_denied_anyway {
+            Errno::EACCES
+        } else {
+            Errno::EROFS
+        })
+    }
+
+    fn unsaved(&self, path: &Path, why: &dyn std::error::Error) -> Errno {
+        if !may_write(path) && !path.parent().is_some_and(may_write) {
+            return Errno::EACCES;
+        }
+        self.guard.refuse(Refusal::Unsaved {
+            path: path.into(),
+            why: why.to_string(),
+        });
+        Errno::EROFS
+    }
+
+    fn forbid(&self, what: &str) -> Verdict {
+        self.guard.refuse(Refusal::Irreversible(what.into()));
+        Err(Errno::EPERM)
+    }
+}
+
+fn look(path: &Path) -> Option<Metadata> {
+    fs::symlink_metadata(path).ok()
+}
+
+fn may_write(path: &Path) -> bool {
+    faccessat(AT_FDCWD, path, AccessFlags::W_OK, AtFlags::AT_EACCESS).is_ok()
+}
+
+fn is_of_container_engine(socket: &Path) -> bool {
+    let name = socket.file_name().unwrap_or_default().to_string_lossy();
+    regex!(r"^(?:docker|podman|containerd|buildkitd)\.sock").is_match(&name)
+}

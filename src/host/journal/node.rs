@@ -1,0 +1,214 @@
+//! Everything about a file, a directory or a link except its content, and how to give it back.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Metadata, Permissions};
+use std::io;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, lchown};
+use std::path::Path;
+
+use nix::fcntl::AT_FDCWD;
+use nix::sys::stat::{UtimensatFlags, utimensat};
+use nix::sys::time::TimeSpec;
+use serde::{Deserialize, Serialize};
+
+use super::record::Name;
+
+/// Seconds since 1970, and nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Time(pub i64, pub i64);
+
+impl Time {
+    pub fn modified(found: &Metadata) -> Self {
+        Self(found.mtime(), found.mtime_nsec())
+    }
+
+    /// The kernel sets this time at every change, and no program can set it back.
+    pub fn changed(found: &Metadata) -> Self {
+        Self(found.ctime(), found.ctime_nsec())
+    }
+
+    pub fn later_by(self, seconds: i64) -> Self {
+        Self(self.0.saturating_add(seconds), self.1)
+    }
+}
+
+impl From<Time> for TimeSpec {
+    fn from(time: Time) -> Self {
+        Self::new(time.0, time.1)
+    }
+}
+
+/// Enough to notice that someone has written to a file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub size: u64,
+    pub modified: Time,
+}
+
+impl Stamp {
+    pub fn of(found: &Metadata) -> Self {
+        Self {
+            size: found.len(),
+            modified: Time::modified(found),
+        }
+    }
+}
+
+/// Hard links are several names with one of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FileId {
+    pub device: u64,
+    pub inode: u64,
+}
+
+impl FileId {
+    pub fn of(found: &Metadata) -> Self {
+        Self {
+            device: found.dev(),
+            inode: found.ino(),
+        }
+    }
+
+    /// The name of the hard link that keeps the file alive among the backups.
+    pub fn link_name(self) -> String {
+        format!("link-{}-{}", self.device, self.inode)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    File,
+    Directory,
+    Symlink(Name),
+    Pipe,
+    /// A socket or a device.
+    Special,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Node {
+    pub kind: Kind,
+    pub id: FileId,
+    /// How many names it has.
+    pub links: u64,
+    pub mode: u32,
+    pub owner: u32,
+    pub group: u32,
+    pub stamp: Stamp,
+    pub accessed: Time,
+    /// The extended attributes. An ACL is one of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attributes: Vec<(Name, Vec<u8>)>,
+    /// The name of the backup with its content. That is made only when the content is at risk.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy: Option<String>,
+}
+
+impl Node {
+    /// `found` is what `symlink_metadata` says of the path.
+    pub fn of(path: &Path, found: &Metadata) -> io::Result<Self> {
+        let kind = match found.file_type() {
+            kind if kind.is_file() => Kind::File,
+            kind if kind.is_dir() => Kind::Directory,
+            kind if kind.is_symlink() => Kind::Symlink(Name::of(fs::read_link(path)?)),
+            kind if kind.is_fifo() => Kind::Pipe,
+            _ => Kind::Special,
+        };
+        Ok(Self {
+            kind,
+            id: FileId::of(found),
+            links: found.nlink(),
+            mode: mode_of(found),
+            owner: found.uid(),
+            group: found.gid(),
+            stamp: Stamp::of(found),
+            accessed: Time(found.atime(), found.atime_nsec()),
+            attributes: attributes_of(path).into_iter().collect(),
+            copy: None,
+        })
+    }
+
+    /// Gives the path this owner, these attributes, this mode and these times.
+    pub fn apply_to(&self, path: &Path) -> io::Result<()> {
+        let found = fs::symlink_metadata(path)?;
+        if (found.uid(), found.gid()) != (self.owner, self.group) {
+            lchown(path, Some(self.owner), Some(self.group))?;
+        }
+        self.apply_attributes(path)?;
+        // A new owner and a new ACL both change the mode, so it is read again.
+        if !found.is_symlink() && mode_of(&fs::symlink_metadata(path)?) != self.mode {
+            fs::set_permissions(path, Permissions::from_mode(self.mode))?;
+        }
+        if Time::modified(&found) != self.stamp.modified {
+            set_times(path, self.accessed.into(), self.stamp.modified.into())?;
+        }
+        Ok(())
+    }
+
+    fn apply_attributes(&self, path: &Path) -> io::Result<()> {
+        let mut present = attributes_of(path);
+        for (name, value) in &self.attributes {
+            if present.remove(name).as_ref() != Some(value) {
+                xattr::set(path, name.to_path(), value)?;
+            }
+        }
+        present
+            .keys()
+            .try_for_each(|name| xattr::remove(path, name.to_path()))
+    }
+
+    /// Whether the two agree in everything that `apply_to` sets, and in their kind.
+    pub fn looks_like(&self, other: &Self) -> bool {
+        let is_directory = self.kind == Kind::Directory;
+        self.kind == other.kind
+            && (self.mode, self.owner, self.group) == (other.mode, other.owner, other.group)
+            && self.attributes == other.attributes
+            && (is_directory || self.stamp == other.stamp)
+    }
+}
+
+fn mode_of(found: &Metadata) -> u32 {
+    found.mode() & 0o7777
+}
+
+/// A file system without extended attributes gives none.
+fn attributes_of(path: &Path) -> BTreeMap<Name, Vec<u8>> {
+    let names = xattr::list(path).into_iter().flatten();
+    names
+        .filter_map(|name| Some((xattr::get(path, &name).ok()??, Name::of(name))))
+        .map(|(value, name)| (name, value))
+        .collect()
+}
+
+fn set_times(path: &Path, accessed: TimeSpec, modified: TimeSpec) -> io::Result<()> {
+    let flags = UtimensatFlags::NoFollowSymlink;
+    Ok(utimensat(AT_FDCWD, path, &accessed, &modified, flags)?)
+}
+
+pub fn set_modified(path: &Path, time: Time) -> io::Result<()> {
+    set_times(path, TimeSpec::UTIME_OMIT, time.into())
+}
+
+pub fn set_modified_to_now(path: &Path) -> io::Result<()> {
+    set_times(path, TimeSpec::UTIME_NOW, TimeSpec::UTIME_NOW)
+}
+
+/// Gives a file new content and keeps it the same file, so that its hard links, owner and ACL stay.
+/// The old content is written over before it is cut, which needs no free space.
+pub fn overwrite(path: &Path, mut content: impl io::Read) -> io::Result<()> {
+    let open = || File::options().write(true).open(path);
+    let mut file = match open() {
+        Err(why) if why.kind() == io::ErrorKind::PermissionDenied => {
+            let permissions = fs::metadata(path)?.permissions();
+            let writable = Permissions::from_mode(permissions.mode() | 0o200);
+            fs::set_permissions(path, writable).or(Err(why))?;
+            let file = open();
+            fs::set_permissions(path, permissions)?;
+            file?
+        }
+        result => result?,
+    };
+    let size = io::copy(&mut content, &mut file)?;
+    file.set_len(size)
+}

@@ -1,0 +1,152 @@
+//! Puts one file, link or directory back from its record and its backups.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+
+use nix::sys::stat::Mode;
+use nix::unistd::mkfifo;
+
+use super::node::{self, Kind, Node};
+
+/// What was at a path before the run changed it.
+pub struct Original<'a> {
+    pub path: &'a Path,
+    pub node: &'a Node,
+    /// The journal's directory.
+    pub backups: &'a Path,
+}
+
+impl Original<'_> {
+    /// The backup with its content. There is none if the content was never at risk.
+    pub fn copy(&self) -> Option<PathBuf> {
+        let copy = self.backups.join(self.node.copy.as_ref()?);
+        copy.exists().then_some(copy)
+    }
+
+    /// The hard link that has kept the file alive, if it has lost a name.
+    pub fn link(&self) -> Option<PathBuf> {
+        let link = self.backups.join(self.node.id.link_name());
+        link.symlink_metadata().is_ok().then_some(link)
+    }
+
+    /// Where its content can be read.
+    pub fn backup(&self) -> Option<PathBuf> {
+        self.copy().or_else(|| self.link())
+    }
+
+    /// Whether what is at the path now is this very file. A device's number can change at a reboot,
+    /// so only the inode is compared.
+    pub fn is_same_file(&self, found: &Metadata) -> bool {
+        match &self.node.kind {
+            Kind::Directory => found.is_dir(),
+            Kind::File => found.is_file() && found.ino() == self.node.id.inode,
+            kind => {
+                found.ino() == self.node.id.inode
+                    && Node::of(self.path, found).is_ok_and(|now| now.kind == *kind)
+            }
+        }
+    }
+
+    /// Whether the path holds the content that it had.
+    pub fn has_its_content(&self, found: &Metadata) -> bool {
+        match (self.copy(), self.is_same_file(found)) {
+            (Some(copy), _) => found.is_file() && have_same_content(self.path, &copy),
+            (None, true) => true,
+            (None, false) => self
+                .link()
+                .is_some_and(|link| have_same_content(self.path, &link)),
+        }
+    }
+
+    /// Whether it is back in every respect.
+    pub fn is_back(&self, found: &Metadata) -> bool {
+        let is_alike = Node::of(self.path, found).is_ok_and(|now| now.looks_like(self.node));
+        is_alike && (self.node.kind != Kind::File || self.has_its_content(found))
+    }
+
+    /// This file exists while the content is written back, in case we are killed halfway.
+    fn sign_of_restoring(&self) -> PathBuf {
+        self.backups
+            .join(format!("restoring-{}", self.node.id.inode))
+    }
+
+    pub fn is_half_restored(&self) -> bool {
+        self.sign_of_restoring().exists()
+    }
+
+    /// Gives the file that is at the path its old content and attributes.
+    pub fn restore_in_place(&self) -> io::Result<()> {
+        if let Some(copy) = self.copy().filter(|it| !have_same_content(self.path, it)) {
+            // On a full disk there is no room for the sign, and the file matters more.
+            let _ = File::create(self.sign_of_restoring());
+            node::overwrite(self.path, File::open(copy)?)?;
+        }
+        self.node.apply_to(self.path)?;
+        remove_if_there(&self.sign_of_restoring())
+    }
+
+    /// Makes it anew, where nothing is now. `other_name` is a hard link of it that still exists.
+    pub fn recreate(&self, other_name: Option<&Path>) -> io::Result<()> {
+        if let Some(source) = self.link().as_deref().or(other_name) {
+            fs::hard_link(source, self.path)?;
+            return self.restore_in_place();
+        }
+        match &self.node.kind {
+            // A directory gets its attributes last, when all that it held is back.
+            Kind::Directory => return fs::create_dir(self.path),
+            Kind::File => return self.recreate_from_copy(),
+            Kind::Symlink(target) => symlink(target.to_path(), self.path)?,
+            Kind::Pipe => mkfifo(self.path, Mode::S_IRWXU)?,
+            Kind::Special => return Err(io::ErrorKind::Unsupported.into()),
+        }
+        self.node.apply_to(self.path)
+    }
+
+    /// The file gets its name only when it is whole.
+    fn recreate_from_copy(&self) -> io::Result<()> {
+        let copy = self.copy().ok_or(io::ErrorKind::NotFound)?;
+        let draft = self.path.with_file_name(DRAFT);
+        let made = remove_if_there(&draft)
+            .and_then(|()| fs::copy(copy, &draft))
+            .and_then(|_| self.node.apply_to(&draft))
+            .and_then(|()| fs::rename(&draft, self.path));
+        made.inspect_err(|_| drop(fs::remove_file(&draft)))
+    }
+}
+
+/// The name is fixed, so that a later run replaces a draft that a crash has left.
+const DRAFT: &str = ".cudoctor-draft";
+
+pub fn have_same_content(a: &Path, b: &Path) -> bool {
+    let size = |path: &Path| {
+        let found = fs::symlink_metadata(path).ok().filter(Metadata::is_file);
+        found.map(|found| found.len())
+    };
+    let compare = || -> io::Result<bool> {
+        let (mut a, mut b) = (File::open(a)?, File::open(b)?);
+        loop {
+            let (of_a, of_b) = (next_block(&mut a)?, next_block(&mut b)?);
+            if of_a != of_b || of_a.is_empty() {
+                return Ok(of_a == of_b);
+            }
+        }
+    };
+    size(a).is_some() && size(a) == size(b) && compare().unwrap_or(false)
+}
+
+/// Files are compared a block at a time, so that a large one needs little memory.
+fn next_block(file: &mut File) -> io::Result<Vec<u8>> {
+    const SIZE: usize = 1 << 16;
+    let mut block = Vec::with_capacity(SIZE);
+    file.take(SIZE as u64).read_to_end(&mut block)?;
+    Ok(block)
+}
+
+pub fn remove_if_there(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(why) if why.kind() != io::ErrorKind::NotFound => Err(why),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,234 @@
+//! Writes a journal: for each path, what was there just before it first changed.
+//!
+//! A file that is removed or replaced is kept alive by a hard link, which costs no time or space.
+//! Its content is copied only if it is written in place, or if no link can be made.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File, Metadata};
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use nix::unistd::geteuid;
+
+use super::node::{self, FileId, Kind, Node, Stamp, Time};
+use super::record::{self, Name, Record};
+
+/// What is about to happen to a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Alteration {
+    /// The file is written, and created if it is not there.
+    Content,
+    /// Its owner, mode, times or extended attributes are set, or it gets a further name.
+    Attributes,
+    /// The name is added to its directory, removed from it, or given to another file.
+    Entry,
+}
+
+/// A moment that the files can be taken back to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mark {
+    pub(super) offset: u64,
+}
+
+pub struct Writer {
+    pub directory: PathBuf,
+    file: File,
+    length: u64,
+    /// The paths that have a record since the last call of `seal`.
+    recorded: HashSet<PathBuf>,
+    recorded_parents: HashSet<PathBuf>,
+    /// The files that any record describes.
+    described: HashSet<FileId>,
+    /// The files whose present content a record needs, each with the name that its copy will get.
+    uncopied: HashMap<FileId, String>,
+    copies: usize,
+    /// The copies that the kernel may not have written to the disk yet.
+    unflushed: Vec<PathBuf>,
+}
+
+impl Writer {
+    pub fn create(directory: PathBuf, top: &Path, start: &Path) -> io::Result<Self> {
+        fs::create_dir_all(&directory)?;
+        let path = directory.join(record::FILE);
+        let mut writer = Self {
+            file: File::options().create_new(true).append(true).open(path)?,
+            directory,
+            length: 0,
+            recorded: HashSet::new(),
+            recorded_parents: HashSet::new(),
+            described: HashSet::new(),
+            uncopied: HashMap::new(),
+            copies: 0,
+            unflushed: Vec::new(),
+        };
+        writer.append(&Record::Header {
+            version: record::VERSION,
+            top: Name::of(top),
+            start: Some(Name::of(start)),
+        })?;
+        Ok(writer)
+    }
+
+    fn append(&mut self, record: &Record) -> io::Result<()> {
+        let line = serde_json::to_string(record)? + "\n";
+        if let Err(why) = self.file.write_all(line.as_bytes()) {
+            // Half a line would hide every later record.
+            self.file.set_len(self.length)?;
+            return Err(why);
+        }
+        self.length += line.len() as u64;
+        Ok(())
+    }
+
+    /// Saves what the alteration would destroy. After an error, the alteration must not happen.
+    pub fn before(&mut self, path: &Path, alteration: Alteration) -> io::Result<()> {
+        let found = fs::symlink_metadata(path).ok();
+        if found.is_none() || alteration == Alteration::Entry {
+            self.record_parent(path)?;
+        }
+        if !self.recorded.contains(path) {
+            let was = found.as_ref().map(|found| self.describe(path, found));
+            self.append(&Record::Before {
+                was: was.transpose()?,
+                path: Name::of(path),
+            })?;
+            self.recorded.insert(path.into());
+        }
+        match (found, alteration) {
+            (Some(found), Alteration::Content) => self.keep_content(path, &found),
+            (Some(found), Alteration::Entry) => self.keep_file(path, &found),
+            _ => Ok(()),
+        }
+    }
+
+    fn record_parent(&mut self, path: &Path) -> io::Result<()> {
+        let is_new = |parent: &&Path| !self.recorded_parents.contains(*parent);
+        let Some(parent) = path.parent().filter(is_new) else {
+            return Ok(());
+        };
+        self.recorded_parents.insert(parent.into());
+        match fs::symlink_metadata(parent) {
+            // A sticky directory such as /tmp is everyone's, so its time is not ours to set back.
+            Ok(found) if found.mode() & libc::S_ISVTX == 0 => self.append(&Record::Parent {
+                path: Name::of(parent),
+                modified: Time::modified(&found),
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    fn describe(&mut self, path: &Path, found: &Metadata) -> io::Result<Node> {
+        let mut node = Node::of(path, found)?;
+        // Setting the time that it has already shows whether we could set it back later.
+        if node.owner != geteuid().as_raw() {
+            node::set_modified(path, node.stamp.modified).map_err(|_| of_another_user())?;
+        }
+        self.described.insert(node.id);
+        if node.kind == Kind::File {
+            let name = self.new_name();
+            node.copy = Some(self.uncopied.entry(node.id).or_insert(name).clone());
+        }
+        Ok(node)
+    }
+
+    fn new_name(&mut self) -> String {
+        self.copies += 1;
+        self.copies.to_string()
+    }
+
+    /// Copies a file's content if a record needs it, by whichever name the file is about to be written.
+    pub fn keep_content(&mut self, path: &Path, found: &Metadata) -> io::Result<()> {
+        let id = FileId::of(found);
+        if let Some(name) = self.uncopied.get(&id).filter(|_| found.is_file()) {
+            let copy = self.directory.join(name);
+            store(File::open(path)?, &copy)?;
+            self.unflushed.push(copy);
+            self.uncopied.remove(&id);
+        }
+        Ok(())
+    }
+
+    /// Sees that a file which is about to lose a name can be given that name again.
+    fn keep_file(&mut self, path: &Path, found: &Metadata) -> io::Result<()> {
+        let id = FileId::of(found);
+        if found.is_dir() || !self.described.contains(&id) {
+            return Ok(());
+        }
+        let link = self.directory.join(id.link_name());
+        if link.symlink_metadata().is_ok() || fs::hard_link(path, &link).is_ok() {
+            return Ok(());
+        }
+        if Node::of(path, found)?.kind == Kind::Special {
+            return Err(io::Error::other("it is a socket or a device"));
+        }
+        // It will have to be made anew, and only root can give a new file to another user.
+        if !geteuid().is_root() && found.uid() != geteuid().as_raw() {
+            return Err(of_another_user());
+        }
+        self.keep_content(path, found)
+    }
+
+    /// Records the text that `fix` is about to write, and waits until the original is safely on the disk.
+    pub fn before_edit(&mut self, path: &Path, text: &[u8]) -> io::Result<()> {
+        self.before(path, Alteration::Content)?;
+        let copy = self.new_name();
+        store(text, &self.directory.join(&copy))?;
+        self.append(&Record::Written {
+            path: Name::of(path),
+            copy,
+        })?;
+        self.unflushed_files().iter().try_for_each(flush)
+    }
+
+    /// Records how each changed path looks now. Whatever differs from that later is someone else's change.
+    pub fn seal(&mut self) -> io::Result<Mark> {
+        self.recorded_parents.clear();
+        for path in std::mem::take(&mut self.recorded) {
+            let found = fs::symlink_metadata(&path).ok();
+            self.append(&Record::After {
+                is: found.as_ref().map(Stamp::of),
+                path: Name::of(path),
+            })?;
+        }
+        Ok(Mark {
+            offset: self.length,
+        })
+    }
+
+    /// Forgets the records since a mark, once their changes have been taken back.
+    pub fn truncate(&mut self, mark: Mark) -> io::Result<()> {
+        self.length = mark.offset;
+        self.file.set_len(mark.offset)
+    }
+
+    /// The journal's own time tells a later run until when this one was alive.
+    pub fn show_life(&self) {
+        let _ = self.file.set_modified(SystemTime::now());
+    }
+
+    /// The files that must reach the disk to survive a power cut: the new copies, and the journal.
+    pub fn unflushed_files(&mut self) -> Vec<PathBuf> {
+        let mut files = std::mem::take(&mut self.unflushed);
+        files.push(self.directory.join(record::FILE));
+        files
+    }
+}
+
+pub fn flush(file: &PathBuf) -> io::Result<()> {
+    File::open(file)?.sync_data()
+}
+
+/// A backup gets its name only when it is whole.
+fn store(mut content: impl io::Read, backup: &Path) -> io::Result<()> {
+    let part = backup.with_extension("part");
+    let stored = File::create(&part)
+        .and_then(|mut file| io::copy(&mut content, &mut file))
+        .and_then(|_| fs::rename(&part, backup));
+    stored.inspect_err(|_| drop(fs::remove_file(&part)))
+}
+
+fn of_another_user() -> io::Error {
+    io::Error::other("it belongs to another user")
+}
