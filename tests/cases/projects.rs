@@ -6,7 +6,7 @@ use libtest_mimic::Trial;
 
 use crate::support::cases::{self, Project};
 use crate::support::promises::{self, Subject};
-use crate::support::{Report, Sandbox, script, snapshot, tools};
+use crate::support::{Report, Sandbox, script, snapshot, tools, tree};
 
 pub fn tests() -> Vec<Trial> {
     let as_test = |case: Project| {
@@ -17,15 +17,17 @@ pub fn tests() -> Vec<Trial> {
 }
 
 fn check(case: &Project) {
-    let state = Sandbox::new();
+    let (state, home) = (Sandbox::new(), Sandbox::new());
+    home.write("prefix/bin/app", "the release that is installed");
+    let lay_out = |case| lay_out(case, &home);
     let sandbox = lay_out(case).set("XDG_STATE_HOME", state.path("").display());
-    let checksums = format!(
-        "md5sum *.cu *.cpp {}",
-        case.files.keys().cloned().collect::<Vec<_>>().join(" ")
-    );
-    let before = sandbox.sh(&checksums);
+    let before = [&sandbox, &home].map(|place| (tree::of(&place.path("")), place));
     let report = sandbox.report(&format!("fix --gpu sm_90 -- '{}'", case.command));
-    assert_eq!(sandbox.sh(&checksums), before, "it left a file changed");
+    // What a healthy project has built with its own command stays.
+    for (before, place) in before.iter().filter(|_| !case.causes.is_empty()) {
+        tree::assert_unchanged(before, &place.path(""), &case.name);
+    }
+    assert!(!report.to_string().contains("FAKE-SECRET"));
 
     let (mut errors, mut causes) = (report.errors(), case.causes.clone());
     errors.sort_unstable();
@@ -44,10 +46,14 @@ fn check(case: &Project) {
     snapshot::assert_text("projects", &case.name, &sandbox, &report);
 }
 
-fn lay_out(case: &Project) -> Sandbox {
+/// The home holds an install prefix.
+fn lay_out(case: &Project, home: &Sandbox) -> Sandbox {
     let rust = Path::new(env!("CARGO")).parent().unwrap();
     let mut sandbox =
         Sandbox::with_sources().set("PATH", format!("/usr/bin:/bin:{}", rust.display()));
+    sandbox = sandbox
+        .set("HOME", home.path("").display())
+        .set("PREFIX", home.path("prefix").display());
     if case.cuda != 0 {
         sandbox = sandbox.first_on_path(tools::toolkit(case.cuda).join("bin"));
     }

@@ -203,10 +203,10 @@ fn backups_of_a_later_format_are_left_alone() {
     end(project.paused(), Signal::SIGKILL);
     project
         .state
-        .sh(r#"sed -i 's/"version":1/"version":2/' cudoctor/*/active/journal.jsonl"#);
+        .sh(r#"sed -i 's/"version":2/"version":3/' cudoctor/*/active/journal.jsonl"#);
     project
         .files
-        .assert_refuses("fix --undo", &["format 2", "newer cudoctor"]);
+        .assert_refuses("fix --undo", &["format 3", "newer cudoctor"]);
 }
 
 /// strace follows only cudoctor's first thread, which does the editing and restoring.
@@ -214,7 +214,7 @@ fn backups_of_a_later_format_are_left_alone() {
 #[ignore = "needs strace"]
 fn a_kill_or_a_full_disk_at_any_write_loses_nothing() {
     for fault in ["signal=KILL", "error=ENOSPC"] {
-        for call in ["fdatasync", "fsync", "rename"] {
+        for call in ["fdatasync", "ftruncate", "rename", "utimensat"] {
             let mut hits = 0;
             while stops_at(call, fault, hits + 1) {
                 hits += 1;

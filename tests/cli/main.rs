@@ -12,6 +12,7 @@ mod explain;
 mod fix;
 mod generated_links;
 mod gpus;
+mod guard;
 mod link;
 mod live;
 mod load;

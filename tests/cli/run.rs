@@ -226,3 +226,37 @@ fn each_signal_is_the_programs_and_the_report_still_comes() {
     assert_eq!(sandbox.read("signals"), "signal\nsignal\n");
     assert!(sandbox.read("report.json").contains("\"findings\": []"));
 }
+
+#[test]
+fn a_refused_launch_is_found_at_the_end_of_a_long_log() {
+    let sandbox = with_driver("");
+    let head = "[09:02:32.053][1398][CUDA][E] Returning";
+    // With their padding, the harmless lines fill more than 64 MiB.
+    let harmless = format!(
+        "{head} 201 (CUDA_ERROR_INVALID_CONTEXT) from cuCtxGetDevice_v2{}\n",
+        " ".repeat(4000)
+    );
+    let refused = format!("{head} 1 (CUDA_ERROR_INVALID_VALUE) from cuLaunchKernel\n");
+    sandbox.write("log", harmless.repeat(17_000) + &refused);
+    let report = sandbox.report("run -- 'cat log >$CUDA_LOG_FILE; ./app libcuda.so.1'");
+    assert_eq!(report.errors(), ["gpu.launch-failed"]);
+}
+
+#[test]
+fn a_worker_that_outlives_the_run_gets_no_log_in_its_output_and_no_all_clear() {
+    let sandbox = with_driver("");
+    sandbox.sh("mkfifo go ended");
+    let worker = "(read word <go; /bin/echo 42 >result; echo >ended) >/dev/null 2>&1";
+    let report = sandbox.report(&format!("run -- './app libcuda.so.1; {worker} &'"));
+    sandbox.sh("echo >go; cat ended");
+    assert_eq!(sandbox.read("result"), "42\n");
+    assert!(!report["passed"].to_string().contains("No CUDA call failed"));
+    assert!(report["unknown"].to_string().contains("still running"));
+}
+
+#[test]
+fn a_script_that_opens_a_descriptor_of_its_own_gets_no_log_in_it() {
+    let sandbox = Sandbox::new();
+    sandbox.report("run -- bash -c 'exec 3>result 4>&3; echo 42 >&3'");
+    assert_eq!(sandbox.read("result"), "42\n");
+}

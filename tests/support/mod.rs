@@ -7,6 +7,7 @@ pub mod promises;
 pub mod snapshot;
 pub mod terminal;
 pub mod tools;
+pub mod tree;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};

@@ -5,12 +5,14 @@ use regex::Regex;
 use super::{Report, Sandbox, in_project, tools};
 
 /// What differs from run to run, or from machine to machine, and what stands for it.
-const UNSTABLE: [(&str, &str); 4] = [
+const UNSTABLE: [(&str, &str); 6] = [
     // nvcc hashes the source's path into these names.
     (
         r"(__cudaRegisterLinkedBinary|__fatbinwrap)_\w+",
         "${1}_<id>",
     ),
+    (r"/rustc\w{6}/", "/rustc<id>/"),
+    (r"-[0-9a-f]{16}\b", "-<id>"),
     (r"tmpxft_[0-9a-f_]+(-[0-9]+)?", "tmpxft_<id>"),
     (
         r"/gcc/x86_64-linux-gnu/[0-9]+",

@@ -30,9 +30,12 @@ pub enum Request {
     Rename {
         from: PathBuf,
         to: PathBuf,
+        flags: u32,
     },
     /// It connects to a socket, which has this path unless it is one of a network.
     Connect(Option<PathBuf>),
+    /// It sends a signal to another process.
+    Signal,
     /// Nothing could take this back. The text says what the build tried to do.
     Irreversible(&'static str),
     /// The call is too new for the guard. Programs fall back on an older one if they are told that it does not exist.
@@ -64,10 +67,11 @@ const CALLS: &[(i64, Reader)] = &[
     (libc::SYS_connect, |it| {
         Some(Request::Connect(it.socket_path()))
     }),
+    (libc::SYS_kill, |_| Some(Request::Signal)),
     (libc::SYS_unlinkat, |it| remove(it, Some(0), 1)),
     (libc::SYS_linkat, link_at),
-    (RENAMEAT, rename_at),
-    (libc::SYS_renameat2, rename_at),
+    (RENAMEAT, |it| rename_at(it, 0)),
+    (libc::SYS_renameat2, |it| rename_at(it, it.argument(4))),
     (libc::SYS_fchmod, set_on_descriptor),
     (libc::SYS_fchown, set_on_descriptor),
     (libc::SYS_fsetxattr, set_on_descriptor),
@@ -127,7 +131,7 @@ const OLDER_CALLS: &[(i64, Reader)] = &[
             it.path(None, 0, Last::Itself)?,
             it.path(None, 1, Last::Itself)?,
         );
-        Some(Request::Rename { from, to })
+        Some(Request::Rename { from, to, flags: 0 })
     }),
     (libc::SYS_chmod, |it| set(it, Last::Followed)),
     (libc::SYS_chown, |it| set(it, Last::Followed)),
@@ -180,8 +184,9 @@ fn link_at(tracee: &Tracee) -> Option<Request> {
     })
 }
 
-fn rename_at(tracee: &Tracee) -> Option<Request> {
+fn rename_at(tracee: &Tracee, flags: u64) -> Option<Request> {
     Some(Request::Rename {
+        flags: flags as u32,
         from: tracee.path(Some(0), 1, Last::Itself)?,
         to: tracee.path(Some(2), 3, Last::Itself)?,
     })

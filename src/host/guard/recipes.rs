@@ -28,7 +28,11 @@ impl Part {
             .first()
             .and_then(|path| path.rsplit('/').next())
             .unwrap_or_default();
-        let is_shell = regex!(r"^(?:ba|da|z|k)?sh$").is_match(program);
+        // A shell that is given a script, and no line, is a program like any other.
+        let is_shell = regex!(r"^(?:ba|da|z|k)?sh$").is_match(program)
+            && words
+                .iter()
+                .any(|word| regex!(r"^-[a-z]*c[a-z]*$").is_match(word));
         // Recipes use these to work out the directory and the goal of the next make.
         let only_prints = regex!(
             r"^(?:env|test|\[|true|false|echo|printf|expr|pwd|basename|dirname|sed|tr|cut|sort|grep|cat|ls|nproc|uname)$"

@@ -77,9 +77,10 @@ impl<'a> Watch<'a> {
                 self.alter(&path, Alteration::Attributes)
             }
             Request::Link { from, to } if look(&to).is_none() => self.link(from.as_deref(), &to),
-            Request::Rename { from, to } if look(&from).is_some() => self.rename(&from, &to),
+            Request::Rename { from, to, flags } => self.rename(&from, &to, flags),
             // A server could act where the guard does not see it.
             Request::Connect(_) if self.is_dry_run() => Err(Errno::ECONNREFUSED),
+            Request::Signal if self.is_dry_run() => Err(Errno::EPERM),
             Request::Connect(Some(socket)) if is_of_container_engine(&socket) => {
                 self.forbid("have a container engine such as Docker do its work")
             }
@@ -125,17 +126,28 @@ impl<'a> Watch<'a> {
         self.alter(to, Alteration::Entry)
     }
 
-    /// Everything in a directory gets a new path with it. The call may also swap the two.
-    fn rename(&mut self, from: &Path, to: &Path) -> Verdict {
-        for (old, new) in [(from, to), (to, from)] {
-            let walk = WalkDir::new(old).follow_root_links(false);
-            for entry in walk.into_iter().filter(|_| look(old).is_some()) {
-                let path = entry.map_err(|why| self.unsaved(old, &why))?.into_path();
-                let inside = path.strip_prefix(old).unwrap_or(&path);
-                let new_path: PathBuf = new.components().chain(inside.components()).collect();
-                self.alter(&path, Alteration::Entry)?;
-                self.alter(&new_path, Alteration::Entry)?;
-            }
+    /// `mv file directory` first tries to give the file the directory's own name, and that must fail by itself.
+    fn rename(&mut self, from: &Path, to: &Path, flags: u32) -> Verdict {
+        let is_swap = flags & libc::RENAME_EXCHANGE != 0;
+        match (look(from), look(to)) {
+            (None, _) => Ok(()),
+            (_, Some(_)) if flags & libc::RENAME_NOREPLACE != 0 => Ok(()),
+            (_, Some(_)) if is_swap => self
+                .move_tree(from, to)
+                .and_then(|()| self.move_tree(to, from)),
+            (Some(old), Some(new)) if old.is_dir() != new.is_dir() => Ok(()),
+            _ => self.move_tree(from, to),
+        }
+    }
+
+    /// Everything in a directory gets a new path with it.
+    fn move_tree(&mut self, from: &Path, to: &Path) -> Verdict {
+        for entry in WalkDir::new(from).follow_root_links(false) {
+            let path = entry.map_err(|why| self.unsaved(from, &why))?.into_path();
+            let inside = path.strip_prefix(from).unwrap_or(&path);
+            let new_path: PathBuf = to.components().chain(inside.components()).collect();
+            self.alter(&path, Alteration::Entry)?;
+            self.alter(&new_path, Alteration::Entry)?;
         }
         Ok(())
     }

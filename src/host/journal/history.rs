@@ -56,10 +56,16 @@ impl History {
                     history.entry(path.to_path()).change_again(was);
                 }
                 Record::Before { path, was } => {
-                    let was = was.map(|node| match node.kind {
-                        Kind::Directory => node,
-                        _ => first_of_file.entry(node.id).or_insert(node).clone(),
-                    });
+                    let was =
+                        was.map(
+                            |node| match node.kind != Kind::Directory && node.links > 1 {
+                                true => first_of_file
+                                    .entry((node.id, node.born))
+                                    .or_insert(node)
+                                    .clone(),
+                                false => node,
+                            },
+                        );
                     history.entry(path.to_path()).was = was;
                 }
                 Record::Parent { path, modified } => {
@@ -98,7 +104,7 @@ impl Entry {
     /// A later build changes the path too, and has found `now` there.
     fn change_again(&mut self, now: Option<Node>) {
         let is_as_left = match (self.after.take(), &now) {
-            (Some(After::Present(stamp)), Some(node)) => node.stamp == stamp || node.links > 1,
+            (Some(After::Present(stamp)), Some(node)) => node.stamp == stamp,
             (Some(After::Absent), Some(_)) => false,
             _ => true,
         };

@@ -126,6 +126,7 @@ impl Journal {
             }
             fs::rename(open.store.active(), store.active())?;
             open.writer.directory = store.active();
+            open.writer.top = top.into();
             open.store = store;
             Ok(())
         })
@@ -169,7 +170,7 @@ impl Journal {
     pub fn remove_created_below(&self, directory: &Path) -> io::Result<()> {
         self.0.with(|open| {
             let journal = open.store.active();
-            let history = Restorer::read(&journal, &open.store.top, Mark::default())?.history;
+            let history = Restorer::read(&journal, Mark::default())?.history;
             let created = history
                 .entries
                 .iter()
@@ -189,7 +190,7 @@ impl Journal {
     pub fn original(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
         self.0.with(|open| {
             let journal = open.store.active();
-            let restorer = Restorer::read(&journal, &open.store.top, Mark::default())?;
+            let restorer = Restorer::read(&journal, Mark::default())?;
             let path = history::real(path);
             let source = match restorer.history.entries.get(&path) {
                 Some(entry) => restorer
@@ -210,7 +211,7 @@ impl Journal {
     pub fn go_back_to(&self, mark: Mark) -> io::Result<()> {
         self.0.with(|open| {
             open.writer.seal()?;
-            let restored = Restorer::read(&open.store.active(), &open.store.top, mark)?.run();
+            let restored = Restorer::read(&open.store.active(), mark)?.run();
             match restored.left.first() {
                 None => open.writer.truncate(mark),
                 Some(left) => Err(io::Error::other(format!(

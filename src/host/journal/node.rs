@@ -5,6 +5,7 @@ use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, lchown};
 use std::path::Path;
+use std::time::SystemTime;
 
 use nix::fcntl::AT_FDCWD;
 use nix::sys::stat::{UtimensatFlags, utimensat};
@@ -90,6 +91,8 @@ pub enum Kind {
 pub struct Node {
     pub kind: Kind,
     pub id: FileId,
+    /// When it was created, where the file system says so. A new file can get a deleted one's inode.
+    pub born: Option<SystemTime>,
     /// How many names it has.
     pub links: u64,
     pub mode: u32,
@@ -118,6 +121,7 @@ impl Node {
         Ok(Self {
             kind,
             id: FileId::of(found),
+            born: found.created().ok(),
             links: found.nlink(),
             mode: mode_of(found),
             owner: found.uid(),

@@ -28,7 +28,7 @@ impl Original<'_> {
     /// The hard link that has kept the file alive, if it has lost a name.
     pub fn link(&self) -> Option<PathBuf> {
         let link = self.backups.join(self.node.id.link_name());
-        link.symlink_metadata().is_ok().then_some(link)
+        (self.node.kind != Kind::Directory && link.symlink_metadata().is_ok()).then_some(link)
     }
 
     /// Where its content can be read.
@@ -54,9 +54,11 @@ impl Original<'_> {
         match (self.copy(), self.is_same_file(found)) {
             (Some(copy), _) => found.is_file() && have_same_content(self.path, &copy),
             (None, true) => true,
-            (None, false) => self
-                .link()
-                .is_some_and(|link| have_same_content(self.path, &link)),
+            // Without any backup it was never written, and overlayfs has given it another inode.
+            (None, false) => match self.link() {
+                Some(link) => have_same_content(self.path, &link),
+                None => found.len() == self.node.stamp.size,
+            },
         }
     }
 

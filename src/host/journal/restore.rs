@@ -5,12 +5,14 @@ use std::fs::{self, Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use itertools::Itertools;
 
 use super::history::{After, Entry, GRACE, History};
 use super::node::{self, FileId, Kind, Stamp, Time};
 use super::original::{Original, have_same_content, remove_if_there};
 use super::record;
-use super::strangers;
 use super::writer::Mark;
 
 /// In these files a configure step remembers its results. Build tools generate their own files
@@ -47,20 +49,18 @@ impl Restored {
 
 pub struct Restorer<'a> {
     backups: &'a Path,
-    top: &'a Path,
     pub history: History,
     pub last_alive: Time,
 }
 
 impl<'a> Restorer<'a> {
-    pub fn read(backups: &'a Path, top: &'a Path, since: Mark) -> io::Result<Self> {
+    pub fn read(backups: &'a Path, since: Mark) -> io::Result<Self> {
         let records = record::read(backups, since.offset)?;
         let journal = fs::metadata(backups.join(record::FILE));
         let last_alive = journal.map(|it| Time::modified(&it)).unwrap_or_default();
         Ok(Self {
             history: History::of(records, backups, last_alive),
             backups,
-            top,
             last_alive,
         })
     }
@@ -115,7 +115,8 @@ impl<'a> Restorer<'a> {
             || self.original(path, entry).is_some_and(holds_nothing_new))
     }
 
-    /// What the run created goes first, which makes room on a full disk. The user's sources come next.
+    /// What the run created goes first, which makes room on a full disk. The user's sources come next,
+    /// then the other files that are still in their places, and last those that must be made anew.
     fn put_back<'p>(&self, ours: &BTreeMap<&'p Path, &Entry>) -> HashMap<&'p Path, io::Error> {
         let mut errors = HashMap::new();
         let mut note = |path: &'p Path, result: io::Result<()>| {
@@ -124,11 +125,12 @@ impl<'a> Restorer<'a> {
         for (path, entry) in ours.iter().rev() {
             note(path, self.clear(path, entry));
         }
-        let is_source_in_place =
-            |(path, entry): &(&&Path, &&Entry)| entry.is_edited() && path.exists();
-        let (sources, others): (Vec<_>, Vec<_>) = ours.iter().partition(is_source_in_place);
-        let mut names = OtherNames::new(self.top);
-        for (path, entry) in sources.into_iter().chain(others) {
+        let order = |(path, entry): &(&&Path, &&Entry)| {
+            let is_in_place = look(path).is_some();
+            (!is_in_place, !(is_in_place && entry.is_edited()))
+        };
+        let mut names = HashMap::new();
+        for (path, entry) in ours.iter().sorted_by_cached_key(order) {
             if let Some(original) = self.original(path, entry) {
                 note(path, restore(&original, &mut names));
             }
@@ -204,41 +206,20 @@ impl<'a> Restorer<'a> {
     }
 }
 
-fn restore(original: &Original, names: &mut OtherNames) -> io::Result<()> {
+/// `names` has a path for each file with hard links that is back already.
+fn restore<'p>(
+    original: &Original<'p>,
+    names: &mut HashMap<(FileId, Option<SystemTime>), &'p Path>,
+) -> io::Result<()> {
+    let node = original.node;
+    let has_other_names = node.kind != Kind::Directory && node.links > 1;
+    let other_name = has_other_names.then(|| names.insert((node.id, node.born), original.path));
     match look(original.path) {
-        Some(found) if found.is_dir() && original.node.kind == Kind::Directory => Ok(()),
+        Some(found) if found.is_dir() && node.kind == Kind::Directory => Ok(()),
         Some(found) if found.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
         Some(_) => original.restore_in_place(),
         None if !has_real_parent(original.path) => Err(io::Error::other("its directory is gone")),
-        None => original.recreate(names.of(original).as_deref()),
-    }
-}
-
-/// Finds another name of a file that had hard links, where the backups lie on another file system
-/// and so could not keep a link to it.
-struct OtherNames<'a> {
-    top: &'a Path,
-    /// The project is searched at the first need.
-    known: Option<HashMap<FileId, PathBuf>>,
-}
-
-impl<'a> OtherNames<'a> {
-    fn new(top: &'a Path) -> Self {
-        Self { top, known: None }
-    }
-
-    fn of(&mut self, original: &Original) -> Option<PathBuf> {
-        if original.node.kind != Kind::File || original.node.links < 2 || original.link().is_some()
-        {
-            return None;
-        }
-        let known = self.known.get_or_insert_with(|| {
-            let files = strangers::below(self.top).filter(|(_, found)| found.is_file());
-            files
-                .map(|(path, found)| (FileId::of(&found), path))
-                .collect()
-        });
-        known.insert(original.node.id, original.path.into())
+        None => original.recreate(other_name.flatten()),
     }
 }
 

@@ -170,10 +170,15 @@ impl Store {
 impl Drop for Store {
     /// A store without journals is removed, so that a run which keeps nothing leaves nothing.
     fn drop(&mut self) {
-        if self.lock.is_some() && entries(&self.directory).count() == 1 {
+        let Some(lock) = &self.lock else {
+            return;
+        };
+        if entries(&self.directory).count() == 1 {
             let _ = fs::remove_file(self.directory.join(PROJECT_FILE));
             let _ = fs::remove_dir(&self.directory);
         }
+        // Closing the file is not enough while a child that is just being started shares it.
+        let _ = lock.unlock();
     }
 }
 

@@ -25,7 +25,7 @@ pub enum Since {
 
 /// Restores the files and removes the journal, apart from the originals of what was left.
 pub fn take_back(store: &Store, journal: &Path, since: Since) -> io::Result<Restored> {
-    let restorer = Restorer::read(journal, &store.top, Mark::default())?;
+    let restorer = Restorer::read(journal, Mark::default())?;
     let changed_since =
         |time| strangers::changed_since(time, &store.top, store.state(), &restorer.history);
     let mut restored = restorer.run();
@@ -89,7 +89,7 @@ fn set_aside(journal: &Path, left: &mut [Left], time: Time) -> io::Result<()> {
 /// links to files that are still in their place.
 pub fn trim(store: &Store) -> io::Result<()> {
     let journal = store.active();
-    let restorer = Restorer::read(&journal, &store.top, Mark::default())?;
+    let restorer = Restorer::read(&journal, Mark::default())?;
     let mut needed = HashSet::from([journal.join(super::record::FILE)]);
     for (path, entry) in &restorer.history.entries {
         needed.extend(entry.texts.iter().cloned());
@@ -110,7 +110,7 @@ pub fn trim(store: &Store) -> io::Result<()> {
 /// Restores what a run that was cut short has left around `place`. Nothing if there was no such run.
 pub fn recover(host: &Host, place: &Path) -> io::Result<Option<Restored>> {
     let mut stores = Store::all(&state_directory(host)?);
-    stores.retain(|store| store.overlaps(place) || was_started_in(store, &store.active(), place));
+    stores.retain(|store| store.overlaps(place) || was_started_in(&store.active(), place));
     // A single trial began after the run that it was part of, so it is taken back first.
     stores.sort_by_key(|store| !store.is_of_single_trial());
     let mut restored: Option<Restored> = None;
@@ -149,15 +149,15 @@ pub fn undo(host: &Host, place: &Path) -> io::Result<Option<Restored>> {
     undone.transpose()
 }
 
-fn was_started_in(store: &Store, journal: &Path, place: &Path) -> bool {
-    let restorer = Restorer::read(journal, &store.top, Mark::default());
+fn was_started_in(journal: &Path, place: &Path) -> bool {
+    let restorer = Restorer::read(journal, Mark::default());
     restorer.is_ok_and(|it| it.history.start.as_deref() == Some(place))
 }
 
 /// One repository can hold many projects, and a home directory can be a repository. A run concerns
 /// the place where it was started, and each place in its project below which it changed a file.
 fn concerns(store: &Store, journal: &Path, place: &Path) -> bool {
-    let Ok(restorer) = Restorer::read(journal, &store.top, Mark::default()) else {
+    let Ok(restorer) = Restorer::read(journal, Mark::default()) else {
         // The user is told of a format that we cannot read, if it may be theirs.
         return place.starts_with(&store.top);
     };

@@ -14,6 +14,8 @@ use nix::unistd::geteuid;
 
 use super::node::{self, FileId, Kind, Node, Stamp, Time};
 use super::record::{self, Name, Record};
+use super::restore::look;
+use super::strangers;
 
 /// What is about to happen to a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +36,7 @@ pub struct Mark {
 
 pub struct Writer {
     pub directory: PathBuf,
+    pub top: PathBuf,
     file: File,
     length: u64,
     /// The paths that have a record since the last call of `seal`.
@@ -43,6 +46,10 @@ pub struct Writer {
     described: HashSet<FileId>,
     /// The files whose present content a record needs, each with the name that its copy will get.
     uncopied: HashMap<FileId, String>,
+    /// The known names of each file that has several. A write through one of them changes them all.
+    linked: HashMap<FileId, HashSet<PathBuf>>,
+    /// The file at each path whose attributes were the last thing to change.
+    in_place: HashMap<PathBuf, FileId>,
     copies: usize,
     /// The copies that the kernel may not have written to the disk yet.
     unflushed: Vec<PathBuf>,
@@ -55,11 +62,14 @@ impl Writer {
         let mut writer = Self {
             file: File::options().create_new(true).append(true).open(path)?,
             directory,
+            top: top.into(),
             length: 0,
             recorded: HashSet::new(),
             recorded_parents: HashSet::new(),
             described: HashSet::new(),
             uncopied: HashMap::new(),
+            linked: HashMap::new(),
+            in_place: HashMap::new(),
             copies: 0,
             unflushed: Vec::new(),
         };
@@ -84,17 +94,21 @@ impl Writer {
 
     /// Saves what the alteration would destroy. After an error, the alteration must not happen.
     pub fn before(&mut self, path: &Path, alteration: Alteration) -> io::Result<()> {
-        let found = fs::symlink_metadata(path).ok();
+        let found = look(path);
         if found.is_none() || alteration == Alteration::Entry {
             self.record_parent(path)?;
         }
-        if !self.recorded.contains(path) {
-            let was = found.as_ref().map(|found| self.describe(path, found));
-            self.append(&Record::Before {
-                was: was.transpose()?,
-                path: Name::of(path),
-            })?;
-            self.recorded.insert(path.into());
+        self.record(path, found.as_ref())?;
+        if let Some(found) = &found {
+            self.follow_new_inode(path, found, alteration)?;
+            self.record_other_names(found)?;
+            // If it is made anew later, its other names must get this record's content too.
+            if alteration != Alteration::Entry
+                && has_other_names(found)
+                && found.dev() != self.file.metadata()?.dev()
+            {
+                self.record_all_names(path, found)?;
+            }
         }
         match (found, alteration) {
             (Some(found), Alteration::Content) => self.keep_content(path, &found),
@@ -103,15 +117,83 @@ impl Writer {
         }
     }
 
+    /// On overlayfs, as in a container, a file can get another inode when its attributes are first set.
+    /// Its record would then never get its copy, so that is made now.
+    fn follow_new_inode(
+        &mut self,
+        path: &Path,
+        found: &Metadata,
+        alteration: Alteration,
+    ) -> io::Result<()> {
+        let id = FileId::of(found);
+        let earlier = self.in_place.remove(path).filter(|earlier| *earlier != id);
+        if let Some(name) = earlier
+            .and_then(|earlier| self.uncopied.remove(&earlier))
+            .filter(|_| found.is_file())
+        {
+            store(File::open(path)?, &self.directory.join(name))?;
+        }
+        if alteration == Alteration::Attributes {
+            self.in_place.insert(path.into(), id);
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, path: &Path, found: Option<&Metadata>) -> io::Result<()> {
+        if !self.recorded.contains(path) {
+            let was = found.map(|found| self.describe(path, found)).transpose()?;
+            self.append(&Record::Before {
+                path: Name::of(path),
+                was,
+            })?;
+            self.recorded.insert(path.into());
+        }
+        Ok(())
+    }
+
+    /// Gives the number of the file's names that are known.
+    fn record_other_names(&mut self, found: &Metadata) -> io::Result<u64> {
+        let id = FileId::of(found);
+        let mut names = self.linked.get(&id).cloned().unwrap_or_default();
+        names.retain(|name| look(name).is_some_and(|other| FileId::of(&other) == id));
+        for name in &names {
+            self.record(name, Some(found))?;
+        }
+        Ok(names.len() as u64)
+    }
+
+    fn note_if_linked(&mut self, path: &Path, found: &Metadata) {
+        if has_other_names(found) {
+            self.linked
+                .entry(FileId::of(found))
+                .or_default()
+                .insert(path.into());
+        }
+    }
+
+    /// A file that is made anew from its copy can be joined only to those of its names that are recorded.
+    /// This looks for them near the file and in the project, and tells whether it has found them all.
+    fn record_all_names(&mut self, path: &Path, found: &Metadata) -> io::Result<bool> {
+        let top = self.top.clone();
+        let mut places = path.ancestors().skip(1).take(2).chain([top.as_path()]);
+        while self.record_other_names(found)? < found.nlink() {
+            let Some(place) = places.next() else {
+                return Ok(false);
+            };
+            strangers::below(place).for_each(|(path, found)| self.note_if_linked(&path, &found));
+        }
+        Ok(true)
+    }
+
     fn record_parent(&mut self, path: &Path) -> io::Result<()> {
         let is_new = |parent: &&Path| !self.recorded_parents.contains(*parent);
         let Some(parent) = path.parent().filter(is_new) else {
             return Ok(());
         };
         self.recorded_parents.insert(parent.into());
-        match fs::symlink_metadata(parent) {
+        match look(parent).filter(Metadata::is_dir) {
             // A sticky directory such as /tmp is everyone's, so its time is not ours to set back.
-            Ok(found) if found.mode() & libc::S_ISVTX == 0 => self.append(&Record::Parent {
+            Some(found) if found.mode() & libc::S_ISVTX == 0 => self.append(&Record::Parent {
                 path: Name::of(parent),
                 modified: Time::modified(&found),
             }),
@@ -125,7 +207,10 @@ impl Writer {
         if node.owner != geteuid().as_raw() {
             node::set_modified(path, node.stamp.modified).map_err(|_| of_another_user())?;
         }
-        self.described.insert(node.id);
+        // A directory is made anew and not kept alive, so a new file may get its inode.
+        if node.kind != Kind::Directory {
+            self.described.insert(node.id);
+        }
         if node.kind == Kind::File {
             let name = self.new_name();
             node.copy = Some(self.uncopied.entry(node.id).or_insert(name).clone());
@@ -167,6 +252,11 @@ impl Writer {
         if !geteuid().is_root() && found.uid() != geteuid().as_raw() {
             return Err(of_another_user());
         }
+        if has_other_names(found) && !self.record_all_names(path, found)? {
+            return Err(io::Error::other(
+                "it has a hard link outside the project, and the backups are on another file system",
+            ));
+        }
         self.keep_content(path, found)
     }
 
@@ -186,7 +276,10 @@ impl Writer {
     pub fn seal(&mut self) -> io::Result<Mark> {
         self.recorded_parents.clear();
         for path in std::mem::take(&mut self.recorded) {
-            let found = fs::symlink_metadata(&path).ok();
+            let found = look(&path);
+            found
+                .iter()
+                .for_each(|found| self.note_if_linked(&path, found));
             self.append(&Record::After {
                 is: found.as_ref().map(Stamp::of),
                 path: Name::of(path),
@@ -199,6 +292,8 @@ impl Writer {
 
     /// Forgets the records since a mark, once their changes have been taken back.
     pub fn truncate(&mut self, mark: Mark) -> io::Result<()> {
+        self.in_place
+            .retain(|path, id| look(path).is_some_and(|found| FileId::of(&found) == *id));
         self.length = mark.offset;
         self.file.set_len(mark.offset)
     }
@@ -227,6 +322,10 @@ fn store(mut content: impl io::Read, backup: &Path) -> io::Result<()> {
         .and_then(|mut file| io::copy(&mut content, &mut file))
         .and_then(|_| fs::rename(&part, backup));
     stored.inspect_err(|_| drop(fs::remove_file(&part)))
+}
+
+fn has_other_names(found: &Metadata) -> bool {
+    !found.is_dir() && found.nlink() > 1
 }
 
 fn of_another_user() -> io::Error {

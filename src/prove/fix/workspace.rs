@@ -237,12 +237,9 @@ impl<'a> Workspace<'a> {
     fn shell_words(&self, recipe: &Recipe) -> Vec<String> {
         let mut commands = self.places.commands(recipe);
         let line = commands.pop().unwrap_or_default();
-        let to_top = shell_line(["cd", self.places.typed_top.as_str()]);
+        commands.insert(0, shell_line(["cd", self.places.typed_top.as_str()]));
         // The last word keeps the shell from turning into the last program of the line.
-        let script = format!(
-            "set -e\n{to_top}\n{}\nset +e\n{line}\nexit",
-            commands.join("\n")
-        );
+        let script = format!("{} || exit; {line}\nexit", commands.join(" && "));
         let shell = self.host.which("bash").map_or("sh", |_| "bash");
         vec![shell.into(), "-c".into(), script]
     }

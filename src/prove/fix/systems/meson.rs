@@ -17,7 +17,8 @@ const STATE: &str = "meson-private/coredata.dat";
 /// It holds the options and the machine files that the user gave on the command line.
 const USERS_OPTIONS: &str = "meson-private/cmd_line.txt";
 const ALL_OPTIONS: &str = "meson-info/intro-buildoptions.json";
-const COMPILERS: &str = "meson-info/intro-compilers.json";
+/// It names the compiler for each group of sources.
+const TARGETS: &str = "meson-info/intro-targets.json";
 /// Each language's variable for its compiler, and the compiler that Meson takes without it.
 const HOST_COMPILERS: [(&str, &str, &str); 2] = [("c", "CC", "cc"), ("cpp", "CXX", "c++")];
 
@@ -148,9 +149,16 @@ impl<'a> Meson<'a> {
                 self.set(recipe, &name, &flags);
             }
         }
-        let compilers: Value = serde_json::from_str(&read(COMPILERS)).unwrap_or_default();
+        let targets: Vec<Value> = serde_json::from_str(&read(TARGETS)).unwrap_or_default();
         for (language, variable, default) in HOST_COMPILERS {
-            let compiler = words_in(&compilers["host"][language]["exelist"]);
+            let mut groups = targets
+                .iter()
+                .filter_map(|target| target["target_sources"].as_array())
+                .flatten();
+            let group = groups.find(|group| group["language"] == language);
+            let compiler = group
+                .map(|group| words_in(&group["compiler"]))
+                .unwrap_or_default();
             let is_default = compiler.last().is_none_or(|program| *program == default);
             if !is_default
                 && !remembered.contains("cross_file")
@@ -225,7 +233,7 @@ impl BuildSystem for Meson<'_> {
     }
 
     fn configuration(&self) -> Vec<PathBuf> {
-        [USERS_OPTIONS, STATE, ALL_OPTIONS, COMPILERS]
+        [USERS_OPTIONS, STATE, ALL_OPTIONS, TARGETS]
             .map(|name| self.build.join(name))
             .into()
     }

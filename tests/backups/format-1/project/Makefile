@@ -1,0 +1,3 @@
+all: new.o old.o
+new.o old.o: app.cpp
+	g++ -c app.cpp -o $@
