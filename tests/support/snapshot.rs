@@ -12,7 +12,10 @@ const UNSTABLE: [(&str, &str); 6] = [
         "${1}_<id>",
     ),
     (r"/rustc\w{6}/", "/rustc<id>/"),
-    (r"-[0-9a-f]{16}\b", "-<id>"),
+    (
+        r"(/app|/demo|/build_script_build)-[0-9a-f]{16}\b",
+        "${1}-<id>",
+    ),
     (r"tmpxft_[0-9a-f_]+(-[0-9]+)?", "tmpxft_<id>"),
     (
         r"/gcc/x86_64-linux-gnu/[0-9]+",

@@ -84,6 +84,9 @@ impl Examiner<'_> {
             }));
         }
         if faults.is_empty() {
+            faults.extend(self.of_lost_cached_nvcc());
+        }
+        if faults.is_empty() {
             let unexplained = run.unexplained(&self.words[0]);
             faults.push(Fault {
                 step: step.cloned(),
@@ -93,6 +96,19 @@ impl Examiner<'_> {
         faults.extend(commands::audit_built(&self.facts, done));
         faults.extend(uncovered(&self.facts, done));
         Ok(faults)
+    }
+
+    /// FindCUDA's steps say only "Error generating" when the nvcc in CMake's cache has been removed.
+    fn of_lost_cached_nvcc(&self) -> Option<Fault> {
+        let words = super::split(self.words);
+        let project = build::project::Project::new(self.machine, &words, None);
+        let stale = project.cache.as_ref()?.staleness(&project, false);
+        Some(
+            stale
+                .filter(Diagnosis::is_error)?
+                .remedy(self.facts.choice.switch())
+                .into(),
+        )
     }
 
     /// The link is repaired by itself first, which costs no build.
