@@ -78,6 +78,7 @@ pub fn follows_from(facts: &ProjectFacts, fault: &Fault, cured: &Fault, change: 
     let is_of_toolkit = match &fault.diagnosis.cause {
         Cause::ToolkitMixed { .. }
         | Cause::NvccSymlink { .. }
+        | Cause::ToolkitNotFound { .. }
         | Cause::ToolkitNotOnPath { .. }
         | Cause::ToolkitBroken { .. } => true,
         Cause::UnsupportedHost { .. } => facts.choice.compiler.is_some(),

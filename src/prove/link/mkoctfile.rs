@@ -7,7 +7,6 @@ use crate::base::{Path, PathBuf};
 use crate::diagnose::cause::Cause;
 use crate::diagnose::remedy::Change;
 use crate::diagnose::{Diagnosis, load, log};
-use crate::host::Scratch;
 use crate::observe::inventory::Machine;
 use crate::observe::messages::{self, Text};
 use crate::prove::repair::in_words;
@@ -72,15 +71,15 @@ fn for_command(change: &Change) -> Option<(Change, Vec<String>)> {
 
 fn first_fault(
     machine: &Machine,
-    trial_dir: &TrialDir,
+    trial_dir: &mut TrialDir,
     words: &[String],
 ) -> io::Result<Option<Diagnosis>> {
-    let scratch = Scratch::new()?;
-    let output = scratch.path().join(output_name(words));
+    let directory = trial_dir.new_directory()?;
+    let output = directory.join(output_name(words));
     // The last -o counts.
     let redirected = [words, &["-o".into(), output.to_string()]].concat();
     let outcome = TrialDir::try_job(&trial_dir.job(redirected, &machine.host.current_directory()))?;
-    let in_users_words = |text: &str| text.replace(&format!("{}/", scratch.path()), "");
+    let in_users_words = |text: &str| text.replace(&format!("{directory}/"), "");
     if !outcome.succeeded() {
         let printed = Text::new(&in_users_words(&outcome.output));
         let explained = log::diagnose(&printed, &machine.host, Some(machine))
