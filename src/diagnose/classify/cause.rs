@@ -32,6 +32,7 @@ pub fn removed_api(name: &str, removal: &Removal) -> Cause {
         product: Some(removal.product.clone()),
         version: Some(removal.version.to_string()),
         successor: Some(removal.instead.clone()),
+        advice: None,
         way_out: removal.way_out().map(String::from),
         last_cuda: earlier
             .filter(|_| removal.product == "CUDA")

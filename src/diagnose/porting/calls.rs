@@ -1,7 +1,7 @@
 //! Calls of functions whose parameters changed: whether one has the old form, and its port.
 
 use super::names::Names;
-use super::ports::Port;
+use super::ports::{Left, Port};
 use super::splice::Splice;
 use super::syntax::{Span, Word, last_word};
 use crate::base::regex;
@@ -49,22 +49,27 @@ pub fn has_old_form<'a>(
     let variable = last_word(argument.split(['(', '[']).next().unwrap_or(argument));
     let is_location = !names.files_declaring(spelling.kind, variable).is_empty()
         || argument.contains('{')
-        || argument.to_lowercase().contains("location");
+        || regex!(r"(?:^|[^l])[Ll]ocation").is_match(argument);
     !is_location
 }
 
 /// For a call in the old form.
-pub fn port(function: Word, arguments: &[Span]) -> Port {
-    let code = function.code;
-    let null_before = |argument: &Span| Some(vec![Splice::insert(argument.start, "NULL, ")]);
+pub fn port(function: Word, arguments: &[Span], names: &Names) -> Port {
+    let as_location = |device, spelling, following| {
+        as_location(function.code, device, spelling, following, names)
+    };
+    let null_before = |argument: &Span| Ok(vec![Splice::insert(argument.start, "NULL, ")]);
     match (function.text, arguments) {
         ("cuCtxCreate", [_, flags, _]) => null_before(flags),
-        ("cuGetProcAddress", [.., flags]) => Some(vec![Splice::insert(flags.end, ", NULL")]),
-        ("cudaMemAdvise", [.., device]) => as_location(code, device, RUNTIME, ""),
-        ("cuMemAdvise", [.., device]) => as_location(code, device, DRIVER, ""),
-        ("cudaMemPrefetchAsync", [_, _, device, ..]) => as_location(code, device, RUNTIME, ", 0"),
-        ("cuMemPrefetchAsync", [_, _, device, _]) => as_location(code, device, DRIVER, ", 0"),
-        _ => null_before(arguments.get(place_of_edge_data(function.text)?)?),
+        ("cuGetProcAddress", [.., flags]) => Ok(vec![Splice::insert(flags.end, ", NULL")]),
+        ("cudaMemAdvise", [.., device]) => as_location(device, RUNTIME, ""),
+        ("cuMemAdvise", [.., device]) => as_location(device, DRIVER, ""),
+        ("cudaMemPrefetchAsync", [_, _, device, ..]) => as_location(device, RUNTIME, ", 0"),
+        ("cuMemPrefetchAsync", [_, _, device, _]) => as_location(device, DRIVER, ", 0"),
+        _ => {
+            let next = place_of_edge_data(function.text).and_then(|place| arguments.get(place));
+            null_before(next.ok_or_else(Left::default)?)
+        }
     }
 }
 
@@ -85,24 +90,33 @@ fn place_of_edge_data(function: &str) -> Option<usize> {
 }
 
 /// Wraps a device's number in a location, and puts `following` after it.
-fn as_location(code: &Code, device: &Span, names: LocationNames, following: &str) -> Port {
+fn as_location(
+    code: &Code,
+    device: &Span,
+    spelling: LocationNames,
+    following: &str,
+    names: &Names,
+) -> Port {
     let LocationNames {
         kind,
         on_host,
         on_device,
         cpu,
-    } = names;
+    } = spelling;
     let number = &code.text[device.clone()];
     let opening = if number == cpu {
         format!("{on_host}, ")
     } else if number.parse::<u32>().is_ok() {
         format!("{on_device}, ")
-    } else if regex!(r"^(?:[\w.\[\]]|->)+$").is_match(number) {
+    } else if regex!(r"^(?:[\w.\[\]]|->)+$").is_match(number) && !names.has_unsafe_macro(number) {
         // A variable may hold the CPU's number. It is read twice, so it must have no side effects.
         // The casts are for an unsigned one, which braces refuse to narrow.
         format!("(int){number} == {cpu} ? {on_host} : {on_device}, (int)")
     } else {
-        return None;
+        let why = "the port reads the device's number twice, and that may have a side effect";
+        return Err(Left::because(why).advising(
+            "Store the device's number in a variable first, and run `cudoctor fix` again",
+        ));
     };
     let literal = match kind {
         _ if !code.file.is_c() => kind.to_owned(),
@@ -110,7 +124,7 @@ fn as_location(code: &Code, device: &Span, names: LocationNames, following: &str
         "cudaMemLocation" => format!("(struct {kind})"),
         _ => format!("({kind})"),
     };
-    Some(vec![
+    Ok(vec![
         Splice::insert(device.start, format!("{literal}{{{opening}")),
         Splice::insert(device.end, format!("}}{following}")),
     ])

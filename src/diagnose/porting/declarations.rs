@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
+use super::prototypes;
 use super::splice::{Splice, line_edits};
 use super::syntax::{Word, is_at_file_scope, words};
 use crate::base::{Path, regex};
@@ -11,6 +12,7 @@ use crate::observe::sources::{Code, Presence, SourceFile, Sources};
 /// A prototype or definition at file scope that has C++ linkage when C++ reads it.
 struct Declaration<'a> {
     code: &'a Code<'a>,
+    name: Word<'a>,
     start: usize,
     /// The offset after a prototype's `;`. A definition has none.
     prototype_end: Option<usize>,
@@ -20,6 +22,9 @@ struct Declaration<'a> {
 pub fn give_c_linkage(sources: &Sources, name: &str) -> Vec<LineEdit> {
     let codes = sources.code(None);
     let declarations = seen_by_cxx(sources, &codes, name);
+    if differs_in_c(sources, &codes, &declarations) {
+        return Vec::new();
+    }
     let (prototypes, definitions): (Vec<_>, Vec<_>) = declarations
         .iter()
         .partition(|each| each.prototype_end.is_some());
@@ -41,6 +46,9 @@ pub fn give_c_linkage(sources: &Sources, name: &str) -> Vec<LineEdit> {
 pub fn declare_as_c(sources: &Sources, name: &str) -> Vec<LineEdit> {
     let codes = sources.code(None);
     let declarations = seen_by_cxx(sources, &codes, name);
+    if differs_in_c(sources, &codes, &declarations) {
+        return Vec::new();
+    }
     let prototypes = declarations
         .iter()
         .filter(|each| each.prototype_end.is_some());
@@ -53,14 +61,10 @@ pub fn add_include(file: &SourceFile, header: &str) -> LineEdit {
     let directive = format!("#include <{header}>");
     let splice = match last_opening_line(&code) {
         Some(line) => Splice::insert(code.span_of_line(line).end, format!("\n{directive}")),
-        None => {
-            let after_byte_order_mark =
-                file.text.len() - file.text.trim_start_matches('\u{feff}').len();
-            Splice::insert(after_byte_order_mark, format!("{directive}\n"))
-        }
+        None => Splice::insert(file.start_of_text(), format!("{directive}\n")),
     };
     let splices = [splice];
-    line_edits(&code, &splices, &splices).remove(0)
+    line_edits(&code, &splices).remove(0)
 }
 
 /// The last line of the guard and the includes that every compiler reads before any code.
@@ -110,6 +114,28 @@ fn reached<'a>(
 
 fn seen_by_cxx<'a>(sources: &Sources, codes: &'a [Code<'a>], name: &str) -> Vec<Declaration<'a>> {
     let files = reached(sources, codes, |file| !file.is_header() && !file.is_c());
+    declarations_in(&files, codes, name)
+}
+
+/// Tells whether the C files declare a function with other types than these C++ declarations do.
+fn differs_in_c<'a>(sources: &Sources, codes: &'a [Code<'a>], in_cxx: &[Declaration]) -> bool {
+    let Some(first) = in_cxx.first() else {
+        return false;
+    };
+    let files = reached(sources, codes, SourceFile::is_c);
+    let in_c = declarations_in(&files, codes, first.name.text);
+    let mut others = in_c
+        .iter()
+        .map(|it| it.name)
+        .chain(in_cxx.iter().map(|it| it.name));
+    others.any(|other| prototypes::disagree(first.name, other))
+}
+
+fn declarations_in<'a>(
+    files: &FxHashSet<&Path>,
+    codes: &'a [Code<'a>],
+    name: &str,
+) -> Vec<Declaration<'a>> {
     codes
         .iter()
         .filter(|code| files.contains(code.file.path.as_path()) && code.text.contains(name))
@@ -135,6 +161,7 @@ impl<'a> Declaration<'a> {
         let prototype_end = code.text[end..].starts_with(';').then_some(end + 1);
         Some(Self {
             code,
+            name,
             start,
             prototype_end,
         })
@@ -152,7 +179,7 @@ impl<'a> Declaration<'a> {
             }
             _ => vec![Splice::insert(self.start, "extern \"C\" ")],
         };
-        line_edits(self.code, &splices, &splices)
+        line_edits(self.code, &splices)
     }
 
     /// C may read a header too, and does not know `extern "C"`.
@@ -227,6 +254,20 @@ mod tests {
             shown(declare_as_c(&sources, "sum")),
             ["a.cu:1:extern \"C\" int sum(int);"]
         );
+    }
+
+    #[test]
+    fn linkage_is_not_given_where_the_types_disagree() {
+        let is_edited = |in_c: &str| {
+            let sources =
+                Sources::of(&[("k.cu", "void run(float *v, float by) {}"), ("m.c", in_c)]);
+            !give_c_linkage(&sources, "run").is_empty()
+        };
+        assert!(is_edited("void run(float v[], real by);"));
+        assert!(is_edited("void run();"));
+        assert!(!is_edited("void run(float *v, double by);"));
+        assert!(!is_edited("void run(double *v, float by);"));
+        assert!(!is_edited("void run(float *v);"));
     }
 
     #[test]

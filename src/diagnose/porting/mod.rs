@@ -1,17 +1,25 @@
 //! What in a project's sources a CUDA release will not compile, and the edits that port it.
 
 mod calls;
+mod cxx;
 mod declarations;
+mod groups;
 mod names;
 mod ports;
 mod properties;
+mod prototypes;
 mod splice;
 mod syntax;
+mod thrust;
 mod uses;
+mod warp;
+
+use std::sync::Arc;
 
 use itertools::Itertools;
 
 pub use declarations::{add_include, declare_as_c, give_c_linkage};
+pub use ports::Left;
 
 pub use crate::observe::provider::api_changes::thrust_header;
 
@@ -19,6 +27,8 @@ use crate::base::{Capability, PathBuf, Version, regex};
 use crate::diagnose::cause::Cause;
 use crate::diagnose::remedy::LineEdit;
 use crate::observe::sources::{Build, Code, Include, Sources};
+use splice::FileSplice;
+use uses::Use;
 
 /// One line's use of a name that is gone, or of a function in a form that is gone.
 #[derive(Clone, Debug)]
@@ -28,9 +38,10 @@ pub struct Obstacle {
     pub line: usize,
     pub is_conditional: bool,
     pub cause: Cause,
-    /// A port with the same behaviour; empty if a person must do it. Obstacles that share a line
-    /// hold the same edit of it.
-    pub edits: Vec<LineEdit>,
+    /// These edits keep the program's behaviour. There are none if the use is left to the user.
+    /// Obstacles whose ports share a line hold the same list.
+    pub edits: Arc<[LineEdit]>,
+    pub left: Left,
 }
 
 /// Every use that will not compile with this release for this target.
@@ -50,31 +61,67 @@ pub fn obstacles(sources: &Sources, release: &Version, target: Capability) -> Ve
         names: names::Names::of(&codes),
         headers: sources.headers(),
     };
-    codes
-        .iter()
-        .flat_map(|code| with_edits(code, search.uses_in(code)))
-        .collect()
+    let mut uses = Vec::new();
+    for (file, code) in codes.iter().enumerate() {
+        uses.extend(search.uses_in(code).into_iter().map(|found| (file, found)));
+    }
+    let has_warp_function = uses.iter().any(|(_, it)| warp::is_old_function(&it.name));
+    let others = sources.other_callers.iter().filter(|_| has_warp_function);
+    let others = others.map(|file| Code::of(file, Some(build))).collect_vec();
+    let codes = codes.iter().chain(&others).collect_vec();
+    let warp_ports = has_warp_function.then(|| warp::ports(codes.clone()));
+    with_edits(&codes, uses, warp_ports.unwrap_or_default())
 }
 
-fn with_edits(code: &Code, uses: Vec<uses::Use>) -> Vec<Obstacle> {
-    let all = uses
-        .iter()
-        .flat_map(|found| found.port.iter().flatten())
-        .cloned()
-        .collect_vec();
-    let obstacle = |found: uses::Use| Obstacle {
-        edits: splice::line_edits(code, &found.port.unwrap_or_default(), &all),
-        name: found.name,
-        file: code.file.path.clone(),
-        line: found.line,
-        is_conditional: found.is_conditional,
-        cause: found.cause,
+/// Each use is given with the index of its file.
+fn with_edits(
+    codes: &[&Code],
+    mut uses: Vec<(usize, Use)>,
+    mut warp: warp::Ports,
+) -> Vec<Obstacle> {
+    // The first port is the one that all warp functions with a vote share.
+    let mut ports = vec![std::mem::take(&mut warp.votes)];
+    let mut port_of = |(file, found): &mut (usize, Use)| {
+        let splices: Vec<FileSplice> = match warp.take(*file, found.offset) {
+            Some(warp::Outcome::Voted) => return Ok(0),
+            Some(warp::Outcome::Whole(splices)) => splices,
+            Some(warp::Outcome::Left(left)) => return Err(left),
+            None => {
+                // A warp function has no outcome if it is in a macro that nothing uses.
+                found.is_conditional |= warp::is_old_function(&found.name);
+                let splices = found.port.clone()?;
+                splices.into_iter().map(|it| (*file, it)).collect()
+            }
+        };
+        ports.push(splices);
+        Ok(ports.len() - 1)
     };
-    let identity = |each: &Obstacle| {
-        let edited = each.edits.iter().map(|edit| edit.number).collect_vec();
-        (each.line, each.name.clone(), edited)
+    let chosen = uses.iter_mut().map(&mut port_of).collect_vec();
+    let edits = splice::edits_of_ports(codes, &ports);
+    let unfit =
+        || Left::because("a line that it would change is not UTF-8, or breaks inside a name");
+    let obstacles = uses.into_iter().zip(chosen).map(|((file, found), port)| {
+        let edits = port.and_then(|port| edits[port].clone().ok_or_else(unfit));
+        Obstacle {
+            name: found.name,
+            file: codes[file].file.path.clone(),
+            line: codes[file].line_at(found.offset),
+            is_conditional: found.is_conditional,
+            cause: found.cause,
+            left: edits.clone().err().unwrap_or_default(),
+            edits: edits.unwrap_or_default(),
+        }
+    });
+    let identity = |it: &Obstacle| {
+        (
+            it.file.clone(),
+            it.line,
+            it.name.clone(),
+            it.edits.is_empty(),
+            it.edits.first().map(|edit| edit.number),
+        )
     };
-    uses.into_iter().map(obstacle).unique_by(identity).collect()
+    obstacles.unique_by(identity).collect()
 }
 
 /// The first include of Thrust, CUB or libcu++, and the C++ standard that they need in this release.

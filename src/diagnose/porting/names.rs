@@ -1,8 +1,9 @@
-//! The names that a project defines itself, and those that it gives to CUDA's structs.
+//! Collects what the ports must know about a whole project: the names that it defines and uses.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::syntax::{Word, words};
+use super::properties::{HELPER, attribute_for};
+use super::syntax::{Word, is_word_character, words, words_in};
 use crate::base::{Path, regex};
 use crate::observe::sources::{Code, Presence};
 
@@ -15,6 +16,18 @@ pub struct Names<'a> {
     has_own_thrust: bool,
     /// For a type of CUDA's and the name of a variable of it, the files that declare one.
     variables: FxHashMap<(&'a str, &'a str), Vec<&'a Path>>,
+    kinds_of_variables: FxHashSet<&'a str>,
+    files_with_hip: FxHashSet<&'a Path>,
+    /// These are all of the words in the definitions of macros.
+    in_macros: FxHashSet<&'a str>,
+    /// These macros stand for more than one name or number.
+    compound_macros: FxHashSet<&'a str>,
+    /// The project defines an `operator<` or an `operator>`.
+    pub overloads_comparison: bool,
+    pub reads_functor_typedefs: bool,
+    /// The project may read a cudaDeviceProp from a file, a socket or MPI.
+    pub receives_device_properties: bool,
+    pub header_reads_lost_field: bool,
 }
 
 impl<'a> Names<'a> {
@@ -30,8 +43,12 @@ impl<'a> Names<'a> {
             for word in words(code) {
                 names.note_definition(word, opens_namespace);
                 names.note_variables(word);
+                names.note_hazards(word);
             }
+            names.note_macros(code);
         }
+        names.receives_device_properties = names.has_variable_of("cudaDeviceProp")
+            && codes.iter().any(|code| names.receives_properties_in(code));
         names
     }
 
@@ -58,7 +75,60 @@ impl<'a> Names<'a> {
     }
 
     pub fn has_variable_of(&self, kind: &str) -> bool {
-        self.variables.keys().any(|(known, _)| *known == kind)
+        self.kinds_of_variables.contains(kind)
+    }
+
+    pub fn mentions_hip(&self, code: &Code) -> bool {
+        self.files_with_hip.contains(code.file.path.as_path())
+    }
+
+    /// Tells whether a macro names this word, and so may use it where the source does not show it.
+    pub fn is_in_macro(&self, word: &str) -> bool {
+        self.in_macros.contains(word)
+    }
+
+    /// Tells whether an expression uses a macro that may hide a call or an operator.
+    pub fn has_unsafe_macro(&self, expression: &str) -> bool {
+        let mut words = expression.split(|c| !is_word_character(c));
+        words.any(|word| self.compound_macros.contains(word))
+    }
+
+    fn note_macros(&mut self, code: &'a Code) {
+        for (span, _) in code.directives().filter(|(_, word)| *word == "define") {
+            let words = words_in(code, span.clone()).skip(1).map(|word| word.text);
+            if !regex!(r"^#\s*define\s+\w+\s+(?:\w+|\(\s*-?\w+\s*\))\s*$")
+                .is_match(&code.text[span])
+            {
+                self.compound_macros.extend(words.clone().next());
+            }
+            self.in_macros.extend(words);
+        }
+    }
+
+    fn note_hazards(&mut self, word: Word<'a>) {
+        let file = word.code.file;
+        match word.text {
+            "operator" => self.overloads_comparison |= regex!(r"^[<>]\s*\(").is_match(word.after()),
+            "result_type" | "argument_type" | "first_argument_type" | "second_argument_type" => {
+                // A class that declares such a typedef does not depend on a base's.
+                self.reads_functor_typedefs |= !word.after().starts_with([';', '=']);
+            }
+            name if name.starts_with("hipDeviceProp") => {
+                self.files_with_hip.insert(&file.path);
+            }
+            name if attribute_for(name).is_some() || name == HELPER => {
+                self.header_reads_lost_field |= file.is_header();
+            }
+            _ => {}
+        }
+    }
+
+    fn receives_properties_in(&self, code: &'a Code) -> bool {
+        let transfer = regex!(r"(?:read|recv|MPI_\w+)\s*\([^;]*?sizeof[\s(*]*(?:struct\s+)?(\w+)");
+        transfer.captures_iter(&code.text).any(|found| {
+            let [sized] = found.extract().1;
+            sized == "cudaDeviceProp" || !self.files_declaring("cudaDeviceProp", sized).is_empty()
+        })
     }
 
     fn note_definition(&mut self, word: Word<'a>, opens_namespace: bool) {
@@ -87,7 +157,10 @@ impl<'a> Names<'a> {
                 .trim()
                 .trim_start_matches('*');
             let files = self.variables.entry((kind.text, variable)).or_default();
-            files.push(&kind.code.file.path);
+            if files.last() != Some(&kind.code.file.path.as_path()) {
+                files.push(&kind.code.file.path);
+            }
+            self.kinds_of_variables.insert(kind.text);
         }
     }
 }

@@ -2,9 +2,13 @@
 
 use std::ops::Range;
 
+use crate::base::regex;
 use crate::observe::sources::{Code, Presence};
 
 pub type Span = Range<usize>;
+
+/// No search for a bracket or for a statement's start looks at more bytes than this.
+pub const FARTHEST: usize = 20_000;
 
 /// An identifier in a file.
 #[derive(Clone, Copy)]
@@ -25,8 +29,12 @@ pub fn last_word(text: &str) -> &str {
 
 /// Every identifier of a file, whether or not its line is compiled.
 pub fn words<'a>(code: &'a Code<'a>) -> impl Iterator<Item = Word<'a>> {
-    let mut next = 0;
-    code.text
+    words_in(code, 0..code.text.len())
+}
+
+pub fn words_in<'a>(code: &'a Code<'a>, span: Span) -> impl Iterator<Item = Word<'a>> + Clone {
+    let mut next = span.start;
+    code.text[span]
         .split(|c| !is_word_character(c))
         .filter_map(move |text| {
             let start = next;
@@ -38,7 +46,7 @@ pub fn words<'a>(code: &'a Code<'a>) -> impl Iterator<Item = Word<'a>> {
 /// The offset of the first bracket from `from` on that closes one which was opened before.
 pub fn closing(text: &str, from: usize, [open, close]: [u8; 2]) -> Option<usize> {
     let mut depth = 0;
-    let distance = text[from..].bytes().position(|byte| {
+    let distance = text[from..].bytes().take(FARTHEST).position(|byte| {
         depth += i32::from(byte == open) - i32::from(byte == close);
         depth < 0
     })?;
@@ -55,6 +63,20 @@ pub fn is_at_file_scope(code: &Code, offset: usize) -> bool {
         <= 0
 }
 
+/// Returns the offset of the bracket that is still open at `before`.
+fn opening(text: &str, before: usize, [open, close]: [u8; 2]) -> Option<usize> {
+    let mut depth = 0;
+    let distance = text[..before]
+        .bytes()
+        .rev()
+        .take(FARTHEST)
+        .position(|byte| {
+            depth += i32::from(byte == close) - i32::from(byte == open);
+            depth < 0
+        })?;
+    Some(before - 1 - distance)
+}
+
 fn trimmed(text: &str, span: Span) -> Span {
     let inside = text[span.clone()].trim_start_matches(|c: char| c.is_whitespace() || c == '\\');
     let start = span.end - inside.len();
@@ -68,6 +90,12 @@ impl<'a> Word<'a> {
 
     pub fn before(self) -> &'a str {
         self.code.text[..self.start].trim_end()
+    }
+
+    /// Returns the last few bytes of `before`, for a pattern that would otherwise read all of it.
+    pub fn just_before(self) -> &'a str {
+        let before = self.before();
+        &before[before.len().saturating_sub(100)..]
     }
 
     pub fn after(self) -> &'a str {
@@ -94,6 +122,25 @@ impl<'a> Word<'a> {
         }
     }
 
+    /// Returns the identifier right before this one. Its text is "" if there is none.
+    pub fn previous(self) -> Self {
+        self.ending_at(self.start)
+    }
+
+    /// Returns the `f` of `f(a, word)`.
+    pub fn enclosing_call(self) -> Option<Self> {
+        Some(self.ending_at(opening(&self.code.text, self.start, *b"()")?))
+    }
+
+    /// Tells whether what stands from this word to `last` is written to, or has its address taken.
+    pub fn is_written_through(self, last: Word) -> bool {
+        let before = self.before().trim_end_matches(['(', ' ']);
+        let is_addressed = before.ends_with('&') && !before.ends_with("&&");
+        let is_changed = ["++", "--", ">>"].iter().any(|it| before.ends_with(it));
+        let assignment = regex!(r"^[\s)]*(?:(?:[-+*/%|&^]|<<|>>)?=[^=]|\+\+|--)");
+        is_addressed || is_changed || assignment.is_match(last.after())
+    }
+
     /// The `cub` of `cub::Sum`.
     pub fn qualifier(self) -> Option<Self> {
         let found = self.ending_at(self.before().strip_suffix("::")?.len());
@@ -104,20 +151,20 @@ impl<'a> Word<'a> {
     pub fn object(self) -> Option<Self> {
         let before = self.before();
         let object = before.strip_suffix('.').or(before.strip_suffix("->"))?;
-        let end = if object.ends_with(']') {
-            object.rfind('[')?
-        } else {
-            object.len()
-        };
+        let mut end = object.trim_end().len();
+        while self.code.text[..end].ends_with(']') {
+            end = opening(&self.code.text, end - 1, *b"[]")?;
+        }
         Some(self.ending_at(end))
     }
 
     /// Where the statement or declaration that holds this word begins.
     pub fn statement_start(self) -> usize {
         let text = &self.code.text;
-        let after_statement = text[..self.start]
+        let farthest = self.start.saturating_sub(FARTHEST);
+        let after_statement = text[farthest..self.start]
             .rfind([';', '{', '}'])
-            .map_or(0, |at| at + 1);
+            .map_or(farthest, |at| farthest + at + 1);
         let directive = self.code.directive_before(self.start);
         let after_directive = directive.map_or(0, |span| span.end.min(self.start));
         trimmed(text, after_statement.max(after_directive)..self.end()).start
@@ -153,7 +200,7 @@ impl<'a> Word<'a> {
 
     /// Whether this is where a macro, type, function or variable gets its name.
     pub fn is_being_defined(self) -> bool {
-        let (previous, after) = (self.ending_at(self.start), self.after());
+        let (previous, after) = (self.previous(), self.after());
         if self.code.is_in_directive(previous.start) {
             return previous.text == "define";
         }

@@ -1,6 +1,6 @@
 use super::*;
 
-fn found_with(text: &str, major: u32, target: u32) -> Vec<Obstacle> {
+pub(super) fn found_with(text: &str, major: u32, target: u32) -> Vec<Obstacle> {
     obstacles(
         &Sources::of(&[("a.cu", text)]),
         &Version::new(major, 0),
@@ -15,15 +15,23 @@ fn names(text: &str) -> Vec<String> {
         .collect()
 }
 
-fn ported(text: &str) -> String {
-    let mut lines = text.lines().map(str::to_owned).collect_vec();
-    for edit in found_with(text, 13, 87)
-        .into_iter()
-        .flat_map(|found| found.edits)
-    {
-        lines[edit.number - 1] = edit.text;
-    }
-    lines.join("\n")
+pub(super) fn ported(text: &str) -> String {
+    ported_files(&Sources::of(&[("a.cu", text)])).remove(0)
+}
+
+/// Returns the text of each file after all of the edits.
+pub(super) fn ported_files(sources: &Sources) -> Vec<String> {
+    let found = obstacles(sources, &Version::new(13, 0), Capability(87));
+    let edits = found.iter().flat_map(|it| it.edits.iter()).collect_vec();
+    let files = sources.files.iter().chain(&sources.other_callers);
+    let edited = files.map(|file| {
+        let mut lines = file.text.split('\n').collect_vec();
+        for edit in edits.iter().filter(|edit| file.path == edit.file) {
+            lines[edit.number - 1] = &edit.text;
+        }
+        lines.join("\n")
+    });
+    edited.collect()
 }
 
 #[test]
@@ -35,10 +43,6 @@ fn each_port_leaves_no_obstacle() {
         (
             "#define SYNC cudaThreadSynchronize()",
             "#define SYNC cudaDeviceSynchronize()",
-        ),
-        (
-            "\tx = __any(__shfl(v, 0));",
-            "\tx = __any_sync(__activemask(), __shfl_sync(__activemask(), v, 0));",
         ),
         (
             "cuCtxCreate(&c,\n  0, d);",
@@ -59,6 +63,27 @@ fn each_port_leaves_no_obstacle() {
         (
             "struct F : public thrust::unary_function<int, int> {};",
             "struct F {};",
+        ),
+        (
+            "struct F : thrust::unary_function<T, long> { public: __device__ long operator()(T); };",
+            "struct F { public: __device__ long operator()(T); };",
+        ),
+        (
+            "thrust::count_if(a, b, thrust::identity<int>());",
+            "thrust::count_if(a, b, thrust::not_fn(thrust::logical_not<int>()));",
+        ),
+        ("f(thrust::identity<>());", "f(::cuda::std::identity());"),
+        (
+            "case A: a(); case CUFFT_PARSE_ERROR: b(); break;",
+            "case A: a();  b(); break;",
+        ),
+        (
+            "#define CASES \\\n  case CUFFT_PARSE_ERROR:\nint a;",
+            "#define CASES \\\n \nint a;",
+        ),
+        (
+            "cudaDeviceProp p[2]; f(s.p[a[0]].deviceOverlap);",
+            "cudaDeviceProp p[2]; f((s.p[a[0]].asyncEngineCount > 0 ? 1 : 0));",
         ),
     ] {
         assert_eq!(ported(old), new);
@@ -82,14 +107,28 @@ fn a_fields_device_is_named_where_it_is_sure_and_else_looked_up() {
         let text = format!("void f(int d) {{ cudaDeviceProp p; {middle} g(p.clockRate); }}");
         assert_eq!(names(&text), ["cudaDeviceProp::clockRate"]);
         let is_named = ported(&text).contains("cudaDevAttrClockRate, d)");
-        assert_eq!(
-            ported(&text).contains("peer.pciBusID == p.pciBusID"),
-            !is_named
-        );
+        let is_looked_up = ported(&text).contains("device_attribute_of(p, cudaDevAttrClockRate)");
+        assert_ne!(is_named, is_looked_up, "{middle}");
         is_named
     };
     assert!(is_named("CHECK(cudaGetDeviceProperties(&p, d));"));
-    assert!(!is_named(""));
+    assert!(is_named(
+        "cudaGetDeviceProperties(&p, d); printf(\"\", d, p.name);"
+    ));
+    for middle in [
+        "",
+        "cudaGetDeviceProperties(&p, d); keep_larger(p, 1);",
+        "cudaDeviceProp &r = p; cudaGetDeviceProperties(&p, d); r = other;",
+        "cudaDeviceProp *q = &p; cudaGetDeviceProperties(&p, d); fill(q);",
+        "cudaGetDeviceProperties(&p, d); next(d);",
+        "int &r = d; cudaGetDeviceProperties(&p, d); r++;",
+        "int *q = &d; cudaGetDeviceProperties(&p, d); ++*q;",
+        "cudaGetDeviceProperties(&p, d); cudaGetDevice(&d);",
+        "for (d = 0; d < 2; cudaGetDeviceProperties(&p, d)) {}",
+        "cudaGetDeviceProperties(&p, global);",
+    ] {
+        assert!(!is_named(middle), "{middle}");
+    }
     assert!(!is_named("cudaGetDeviceProperties(&p, d); p = other;"));
     assert!(!is_named("cudaGetDeviceProperties(&p, d); d++;"));
     assert!(!is_named("{ cudaGetDeviceProperties(&p, d); }"));
@@ -142,6 +181,15 @@ fn a_graph_call_gets_no_edge_data() {
 fn a_port_that_could_change_the_program_is_not_made() {
     for text in [
         "f(cub::Min());",
+        "bool operator>(A a, A b); f(cub::Max());",
+        "thrust::transform(a, b, c, thrust::identity<int>());",
+        "thrust::count_if(a, b, wrap(thrust::identity<int>()));",
+        "struct F : thrust::unary_function<int, int> { double operator()(int); };",
+        "struct F : thrust::unary_function<int, long long> { long operator()(int); };",
+        "struct F : thrust::unary_function<int, int> {}; F::result_type r;",
+        "cudaDeviceProp p; p.computeMode = 0;",
+        "cudaDeviceProp p; void f() { fread(&p, sizeof p, 1, in); g(p.clockRate); }",
+        "#define DEVICE next()\ncudaMemPrefetchAsync(p, n, DEVICE);",
         "cudaMemPrefetchAsync(p, n, next_device());",
         "cudaThreadExit(); puts(\"caf\u{fffd}\");",
     ] {
@@ -165,7 +213,37 @@ fn a_projects_own_cub_keeps_its_names() {
 
 #[test]
 fn a_field_as_an_index_opens_no_attribute() {
-    assert!(ported("cudaDeviceProp p; f(modes[p.computeMode]);").contains("modes[([&] {"));
+    let text =
+        "void f() { cudaDeviceProp p; cudaGetDeviceProperties(&p, 0); g(modes[p.computeMode]); }";
+    assert!(ported(text).contains("modes[([&] {"));
+}
+
+#[test]
+fn the_function_that_looks_a_device_up_is_defined_once_before_its_first_use() {
+    let text = "#include <cstdio>\n\n// Shows it.\nvoid f(cudaDeviceProp *p) {\n  g(p->clockRate);\n}\n\
+        int h(cudaDeviceProp p) { return p.computeMode; }";
+    let new = ported(text);
+    assert!(new.starts_with("#include <cstdio>\n\n/* CUDA 13"), "{new}");
+    assert!(new.contains("}\n\n// Shows it.\nvoid f("), "{new}");
+    assert!(new.contains("g(device_attribute_of(*p, cudaDevAttrClockRate));"));
+    assert_eq!(new.matches("static inline").count(), 1);
+    let again = ported(&format!(
+        "{new}\nint i(cudaDeviceProp p) {{ return p.clockRate; }}"
+    ));
+    assert_eq!(again.matches("static inline").count(), 1);
+    let in_header = ported_files(&Sources::of(&[("a.h", text)])).remove(0);
+    assert!(in_header.contains("#ifndef DEVICE_ATTRIBUTE_OF"));
+}
+
+#[test]
+fn cubs_max_is_ported_only_where_its_successor_keeps_a_nan() {
+    let sources = Sources::of(&[("a.cu", "f(cub::Max());")]);
+    let is_ported = |minor| {
+        !obstacles(&sources, &Version::new(13, minor), Capability(87))[0]
+            .edits
+            .is_empty()
+    };
+    assert!(is_ported(1) && !is_ported(2));
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! Finds what one file uses that a release no longer has.
 
+use itertools::Itertools;
+
 use super::calls;
 use super::names::Names;
 use super::ports::{self, Port};
-use super::properties;
+use super::properties::{self, Helper};
 use super::syntax::{Span, Word, words};
 use crate::base::{Capability, Version, regex};
 use crate::diagnose::cause::Cause;
@@ -20,7 +22,7 @@ const PREFIXES: &[&str] = &[
 
 pub struct Use {
     pub name: String,
-    pub line: usize,
+    pub offset: usize,
     pub is_conditional: bool,
     pub cause: Cause,
     pub port: Port,
@@ -36,14 +38,16 @@ impl<'a> Search<'a> {
     pub fn uses_in(&self, code: &'a Code<'a>) -> Vec<Use> {
         let using =
             regex!(r"using\s+namespace\s+(?:::)?(cub|thrust)\s*;").captures_iter(&code.text);
-        let opened: Vec<&str> = using.map(|found| found.extract::<1>().1[0]).collect();
+        let opened = using.map(|found| found.extract::<1>().1[0]);
+        let opened: Vec<&str> = opened.unique().collect();
+        let mut helper = Helper::default();
         let includes = code.includes();
         let of_headers = includes
             .iter()
             .filter_map(|include| self.header(code, include));
-        let of_words = words(code).filter_map(|word| self.word(word, &opened));
+        let of_words = words(code).filter_map(|word| self.word(word, &opened, &mut helper));
         let mut uses: Vec<Use> = of_headers.chain(of_words).collect();
-        uses.sort_by_key(|found| found.line);
+        uses.sort_by_key(|found| found.offset);
         uses
     }
 
@@ -65,7 +69,7 @@ impl<'a> Search<'a> {
         let removal = self.removal(&include.header)?;
         self.headers.find(include).is_none().then(|| Use {
             name: include.header.clone(),
-            line: include.line,
+            offset: code.span_of_line(include.line).start,
             is_conditional: include.is_conditional,
             cause: cause_of_removal(&include.header, removal),
             port: ports::of_include(code, include, removal),
@@ -73,15 +77,18 @@ impl<'a> Search<'a> {
     }
 
     /// `opened` are the namespaces that the file names in `using namespace`.
-    fn word(&self, word: Word<'a>, opened: &[&str]) -> Option<Use> {
+    fn word(&self, word: Word<'a>, opened: &[&str], helper: &mut Helper) -> Option<Use> {
+        if word.presence() == Presence::Never {
+            return None;
+        }
         let found = if let Some(object) = word.object() {
-            self.field(object, word)
+            self.field(object, word, helper)
         } else if let Some(namespace) = word.qualifier() {
             self.qualified(namespace, word)
         } else {
             self.global(word).or_else(|| self.unqualified(word, opened))
         }?;
-        (word.presence() != Presence::Never && !is_only_mentioned(word)).then_some(found)
+        (!is_only_mentioned(word)).then_some(found)
     }
 
     fn global(&self, word: Word<'a>) -> Option<Use> {
@@ -138,22 +145,19 @@ impl<'a> Search<'a> {
             return None;
         }
         let cause = cause_of_removal(name, self.removal(name)?);
-        Some(Use::at(word, name, cause, ports::of_name(name, span, word)))
+        let port = ports::of_name(name, span, word, &self.names, self.build.release);
+        Some(Use::at(word, name, cause, port))
     }
 
-    fn field(&self, object: Word<'a>, field: Word) -> Option<Use> {
+    fn field(&self, object: Word<'a>, field: Word, helper: &mut Helper) -> Option<Use> {
         let owners = api_changes::former_owners(field.text);
         let owner = owners
             .iter()
             .find(|owner| self.is_of_type(object, field, owner))?;
         let name = format!("{owner}::{}", field.text);
         let cause = cause_of_removal(&name, self.removal(&name)?);
-        Some(Use::at(
-            field,
-            &name,
-            cause,
-            properties::port(object, field),
-        ))
+        let port = properties::port(object, field, &self.names, helper);
+        Some(Use::at(field, &name, cause, port))
     }
 
     fn is_of_type(&self, object: Word<'a>, field: Word, kind: &'a str) -> bool {
@@ -162,7 +166,7 @@ impl<'a> Search<'a> {
             return true;
         }
         // HIP's struct has fields of the same names.
-        if object.code.text.contains("hipDeviceProp") {
+        if self.names.mentions_hip(object.code) {
             return false;
         }
         // The fields of cudaDeviceProp have names that tell it even behind `auto`.
@@ -175,7 +179,7 @@ impl<'a> Search<'a> {
         let arguments = function.arguments()?;
         let is_old = calls::has_old_form(function, &arguments, changed, &self.names);
         (is_old && *self.build.release >= changed.first_without).then(|| {
-            let port = calls::port(function, &arguments);
+            let port = calls::port(function, &arguments, &self.names);
             Use::at(function, function.text, cause_of_change(changed), port)
         })
     }
@@ -185,10 +189,10 @@ impl Use {
     fn at(word: Word, name: &str, cause: Cause, port: Port) -> Self {
         Self {
             name: name.to_owned(),
-            line: word.code.line_at(word.start),
+            offset: word.start,
             is_conditional: word.presence() != Presence::Always,
             cause,
-            port: port.filter(|splices| splices.iter().all(|each| each.can_be_applied(word.code))),
+            port,
         }
     }
 }
@@ -222,6 +226,7 @@ fn cause_of_change(changed: &ChangedFunction) -> Cause {
         version: Some(format!("{} or earlier", changed.first_without)),
         successor: Some(format!("{}({})", changed.name, changed.parameters)),
         way_out: None,
+        advice: None,
         last_cuda: Some(changed.last_with.clone()),
     }
 }

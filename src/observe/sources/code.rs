@@ -14,6 +14,8 @@ pub struct Code<'a> {
     presence_of_line: Vec<Presence>,
     /// Each from its `#` to the end of its last line.
     directives: Vec<Range<usize>>,
+    /// For each directive, this is the branch of an #if that holds the code after it.
+    sections: Vec<Range<usize>>,
 }
 
 /// An #if that has not reached its #endif.
@@ -37,9 +39,11 @@ impl<'a> Code<'a> {
                 .map(|found| found.end() - found.as_str().trim_start().len()..found.end())
                 .collect(),
             presence_of_line: Vec::new(),
+            sections: Vec::new(),
             text,
         };
         code.presence_of_line = code.follow_conditions(build);
+        code.sections = code.find_sections();
         code
     }
 
@@ -71,6 +75,21 @@ impl<'a> Code<'a> {
     pub fn is_in_directive(&self, offset: usize) -> bool {
         self.directive_before(offset)
             .is_some_and(|span| span.contains(&offset))
+    }
+
+    /// Lists each directive with its keyword.
+    pub fn directives(&self) -> impl Iterator<Item = (Range<usize>, &str)> {
+        let directives = self.directives.iter();
+        directives.map(|span| (span.clone(), self.parts(span).0))
+    }
+
+    /// Returns the innermost branch of an #if that holds an offset, or else the whole file.
+    /// A branch runs from the end of its opening directive to the start of its closing one.
+    pub fn section_at(&self, offset: usize) -> Range<usize> {
+        match self.directives.partition_point(|span| span.end <= offset) {
+            0 => 0..self.text.len(),
+            count => self.sections[count - 1].clone(),
+        }
     }
 
     /// The includes that may be compiled.
@@ -140,6 +159,27 @@ impl<'a> Code<'a> {
         });
         let defines_it = keyword == "define" && defined.split_whitespace().next() == Some(tested);
         (defines_it && !is_default).then_some(place)
+    }
+
+    fn find_sections(&self) -> Vec<Range<usize>> {
+        let whole_file = 0..self.text.len();
+        let mut branches = vec![whole_file];
+        let (mut open, mut after_directives) = (Vec::<usize>::new(), Vec::new());
+        for (span, keyword) in self.directives() {
+            let is_alternative = keyword.starts_with("el");
+            if (is_alternative || keyword == "endif")
+                && let Some(closed) = open.pop()
+            {
+                branches[closed].end = span.start;
+            }
+            if is_alternative || keyword.starts_with("if") {
+                open.push(branches.len());
+                branches.push(span.end..self.text.len());
+            }
+            after_directives.push(open.last().copied().unwrap_or(0));
+        }
+        let sections = after_directives.into_iter();
+        sections.map(|index| branches[index].clone()).collect()
     }
 
     fn follow_conditions(&self, build: Option<Build>) -> Vec<Presence> {

@@ -11,7 +11,7 @@ pub struct Headers<'a> {
 }
 
 impl<'a> Headers<'a> {
-    pub(super) fn among(paths: impl Iterator<Item = &'a Path>) -> Self {
+    pub fn among(paths: impl Iterator<Item = &'a Path>) -> Self {
         let mut by_file_name: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for (place, path) in paths.enumerate() {
             let name = path.file_name().unwrap_or_default();

@@ -14,7 +14,7 @@ pub use code::Code;
 pub use conditions::{Build, Presence};
 pub use headers::Headers;
 
-use crate::base::{Path, PathBuf};
+use crate::base::{Path, PathBuf, regex};
 use crate::host::Host;
 
 /// Ends the walk in good time if `top` is a home directory.
@@ -33,6 +33,9 @@ pub struct SourceFile {
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
     pub files: Vec<SourceFile>,
+    /// The build does not compile these CUDA files, but they may call functions in `files`.
+    /// They are read only where a port depends on a function's callers.
+    pub other_callers: Vec<SourceFile>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +51,11 @@ pub struct Include {
 impl SourceFile {
     pub fn is_header(&self) -> bool {
         !has_extension(&self.path, COMPILED)
+    }
+
+    /// Returns the offset after a byte order mark, if the file has one.
+    pub fn start_of_text(&self) -> usize {
+        self.text.len() - self.text.trim_start_matches('\u{feff}').len()
     }
 
     pub fn is_c(&self) -> bool {
@@ -79,6 +87,30 @@ impl Sources {
 
     /// `roots` and, transitively, the headers among `known` that they include.
     pub fn reached_from(host: &Host, roots: &[PathBuf], known: &[PathBuf]) -> Self {
+        Self {
+            files: Self::read_with_headers(host, roots, known),
+            other_callers: Vec::new(),
+        }
+    }
+
+    /// Also reads the project's other CUDA files, if a source has a warp function without a mask.
+    pub fn with_other_callers(mut self, host: &Host, known: &[PathBuf]) -> Self {
+        let old_call = regex!(r"__(?:shfl(?:_up|_down|_xor)?|ballot|any|all)(?-u:\b)");
+        if self.files.iter().any(|file| old_call.is_match(&file.text)) {
+            let paths = self.files.iter().map(|it| headers::normalised(&it.path));
+            let read: FxHashSet<PathBuf> = paths.collect();
+            let is_new = |path: &Path| !read.contains(&headers::normalised(path));
+            let roots = known
+                .iter()
+                .filter(|it| it.extension() == Some("cu") && is_new(it));
+            let roots = roots.cloned().collect_vec();
+            self.other_callers = Self::read_with_headers(host, &roots, known);
+            self.other_callers.retain(|file| is_new(&file.path));
+        }
+        self
+    }
+
+    fn read_with_headers(host: &Host, roots: &[PathBuf], known: &[PathBuf]) -> Vec<SourceFile> {
         let headers = Headers::among(known.iter().map(PathBuf::as_path));
         let mut waiting: VecDeque<PathBuf> = roots.iter().cloned().collect();
         let mut seen = FxHashSet::default();
@@ -94,7 +126,7 @@ impl Sources {
                 files.push(file);
             }
         }
-        Self { files }
+        files
     }
 
     pub fn includes(&self) -> Vec<Include> {
@@ -155,6 +187,7 @@ impl Sources {
         };
         Self {
             files: files.iter().map(file).collect(),
+            other_callers: Vec::new(),
         }
     }
 }

@@ -12,15 +12,13 @@ use crate::diagnose::remedy::Change;
 use crate::observe::command::Command;
 use crate::observe::messages::{Text, first_errors};
 
-/// One diagnosis for the uses that can be ported mechanically, and one for each successor of the rest.
+/// Makes one diagnosis of the uses that can be ported, and one of each kind that is left to the user.
 pub fn diagnoses(obstacles: Vec<Obstacle>) -> Vec<Diagnosis> {
     let mut groups: Vec<Vec<Obstacle>> = Vec::new();
     for obstacle in obstacles {
         let kind = |one: &Obstacle| {
-            (
-                one.edits.is_empty(),
-                successor(one).filter(|_| one.edits.is_empty()),
-            )
+            let is_left = one.edits.is_empty();
+            is_left.then(|| (successor(one), one.left.advice.clone()))
         };
         match groups
             .iter_mut()
@@ -41,7 +39,11 @@ fn successor(obstacle: &Obstacle) -> Option<String> {
 }
 
 fn of_group(group: &[Obstacle]) -> Diagnosis {
-    let mut diagnosis = Diagnosis::new(group[0].cause.clone());
+    let mut cause = group[0].cause.clone();
+    if let Cause::RemovedApi { advice, .. } = &mut cause {
+        advice.clone_from(&group[0].left.advice);
+    }
+    let mut diagnosis = Diagnosis::new(cause);
     // A line for each file keeps even a long list within a finding's evidence.
     for (file, uses) in &group.iter().chunk_by(|obstacle| &obstacle.file) {
         let by_name = uses.into_group_map_by(|obstacle| &obstacle.name);
@@ -56,7 +58,9 @@ fn of_group(group: &[Obstacle]) -> Diagnosis {
             });
         diagnosis = diagnosis.because(listed.format("; "));
     }
-    let edits = group.iter().flat_map(|obstacle| obstacle.edits.clone());
+    diagnosis = diagnosis.because_all(reasons_for_leaving(group));
+    let lists = group.iter().map(|obstacle| &obstacle.edits);
+    let edits = lists.unique_by(|it| it.as_ptr()).flat_map(|it| it.to_vec());
     let edits: Vec<_> = edits
         .unique_by(|edit| (edit.file.clone(), edit.number))
         .collect();
@@ -64,6 +68,25 @@ fn of_group(group: &[Obstacle]) -> Diagnosis {
         true => diagnosis,
         false => diagnosis.remedy(Change::EditSources(edits)),
     }
+}
+
+/// Gives each reason once, with the first of the lines that it applies to.
+fn reasons_for_leaving(group: &[Obstacle]) -> Vec<String> {
+    let left = group
+        .iter()
+        .filter_map(|it| Some((it.left.why.as_ref()?, it)));
+    let counts = left.clone().counts_by(|(why, _)| why);
+    let sentence = |(why, first): (&String, &Obstacle)| {
+        let others = match counts[why] - 1 {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        format!(
+            "cudoctor did not edit {}:{}{others}, because {why}",
+            first.file, first.line
+        )
+    };
+    left.unique_by(|(why, _)| *why).map(sentence).collect()
 }
 
 /// Every use of a removed API. One under an `#if` counts only if the compiler has named it.
@@ -79,11 +102,10 @@ pub fn removed_apis(facts: &ProjectFacts, step: Option<&Command>, output: &Text)
         ];
         places.iter().any(|place| output.flat.contains(place))
     };
-    let mut obstacles = porting::obstacles(
-        &facts.sources(step),
-        &release,
-        facts.choice.target.capability,
-    );
+    let sources = facts
+        .sources(step)
+        .with_other_callers(&facts.machine.host, facts.known);
+    let mut obstacles = porting::obstacles(&sources, &release, facts.choice.target.capability);
     obstacles.retain(|obstacle| !obstacle.is_conditional || is_named(obstacle));
     diagnoses(obstacles)
 }

@@ -1,0 +1,159 @@
+//! Ports the function objects that version 3 of Thrust and CUB removed.
+
+use itertools::Itertools;
+
+use super::names::Names;
+use super::ports::{Left, Port};
+use super::splice::Splice;
+use super::syntax::{Span, Word, closing};
+use crate::base::{Version, regex};
+
+/// These algorithms take a predicate last, and use only the truth of its result.
+const TAKE_PREDICATE: &[&str] = &[
+    "all_of",
+    "any_of",
+    "none_of",
+    "count_if",
+    "find_if",
+    "find_if_not",
+    "copy_if",
+    "remove_if",
+    "remove_copy_if",
+    "partition",
+    "partition_copy",
+    "stable_partition",
+    "stable_partition_copy",
+    "partition_point",
+    "is_partitioned",
+    "gather_if",
+    "scatter_if",
+    "transform_if",
+];
+
+/// `cub::Max` computes `b > a ? b : a`, and CUDA 13.0's `cuda::maximum` computes `a < b ? b : a`.
+/// Both return the operands' common type, and both return `a` if either operand is a NaN.
+pub fn maximum(span: Span, names: &Names, release: &Version) -> Port {
+    let why = if *release >= Version::new(13, 2) {
+        "cuda::maximum treats a NaN differently after CUDA 13.1"
+    } else if names.overloads_comparison {
+        "cuda::maximum compares with < where cub::Max used >, and the project defines such an operator"
+    } else {
+        return Ok(vec![Splice::replace(span, "::cuda::maximum<>")]);
+    };
+    Err(Left::because(why).advising(
+        "In place of cub::Max, write a function object that returns `b > a ? b : a`. \
+         For numbers that are never NaN, cuda::maximum<> does the same",
+    ))
+}
+
+/// `cub::Min` computes `b < a ? b : a`, but `cuda::minimum` computes `a < b ? a : b`.
+pub fn minimum() -> Left {
+    Left::because("cuda::minimum treats a NaN differently").advising(
+        "In place of cub::Min, write a function object that returns `b < a ? b : a`. \
+         For numbers that are never NaN, cuda::minimum<> does the same",
+    )
+}
+
+/// Returns what stands between the `<` and the `>` that follow a word.
+fn template_arguments(word: Word) -> Option<Span> {
+    word.after().strip_prefix('<')?;
+    let start = word.next_offset() + 1;
+    Some(start..closing(&word.code.text, start, *b"<>")?)
+}
+
+/// These bases gave only typedefs. Older Thrust converted the object's results to `result_type`.
+pub fn without_base(span: Span, word: Word, names: &Names) -> Port {
+    let advice = "Drop the base class. Declare any of its typedefs that the code reads in the \
+        class itself, and have operator() return the base's last template argument";
+    let left = |why: &str| Left::because(why).advising(advice);
+    let (clause, arguments) =
+        only_base(span, word).ok_or_else(|| left("it is not a class's only base class"))?;
+    if names.reads_functor_typedefs {
+        return Err(left("the project reads result_type or argument_type"));
+    }
+    let text = &word.code.text;
+    let body = clause.end + text[clause.end..].find('{').unwrap_or_default();
+    let body = body..closing(text, body + 1, *b"{}").unwrap_or(body);
+    if !returns_last_of(&text[body], &text[arguments]) {
+        return Err(left("operator() may not return the base's result type"));
+    }
+    Ok(vec![Splice::replace(clause, "")])
+}
+
+/// Returns the whole `: public base<...>`, and the base's template arguments.
+fn only_base(span: Span, word: Word) -> Option<(Span, Span)> {
+    let text = &word.code.text;
+    let head = word.statement_start();
+    let colon = regex!(r"[ \t]*:\s*(?:public\s+)?$").find(text.get(head..span.start)?)?;
+    let arguments = template_arguments(word)?;
+    let clause = head + colon.start()..arguments.end + 1;
+    let is_last = text[clause.end..].trim_start().starts_with('{');
+    is_last.then_some((clause, arguments))
+}
+
+/// Tells whether each `operator()` in a class's body returns the last type of a list.
+fn returns_last_of(body: &str, types: &str) -> bool {
+    const IGNORED: &[&str] = &[
+        "__host__",
+        "__device__",
+        "inline",
+        "__inline__",
+        "__forceinline__",
+        "constexpr",
+        "const",
+    ];
+    let parts = |text| {
+        let all = regex!(r"\w+|[^\s\w&]")
+            .find_iter(text)
+            .map(|it| it.as_str());
+        all.filter(|part| !IGNORED.contains(part)).collect_vec()
+    };
+    let types = parts(types);
+    let mut operators = regex!(r"((?:[^;{}:]|::)*?)operator\s*\(\s*\)").captures_iter(body);
+    operators.all(|found| {
+        let head = parts(found.extract::<1>().1[0]);
+        let is_head_of = |rest: &[&str]| rest.last() == Some(&",");
+        // A template's head or an access specifier may come before the type.
+        (0..head.len()).any(|start| {
+            let is_whole = start == 0 || head[start - 1] == ">";
+            is_whole && types.strip_suffix(&head[start..]).is_some_and(is_head_of)
+        })
+    })
+}
+
+/// `thrust::identity<T>` converts its argument to `T`, and `cuda::std::identity` does not.
+pub fn identity(span: Span, word: Word) -> Port {
+    let left = || {
+        Left::because("thrust::identity<T> converts its argument to T, and its successor does not")
+            .advising(
+                "Write cuda::std::identity if the argument already has the type T. \
+                 Otherwise, write a function object that takes a T and returns it",
+            )
+    };
+    let text = &word.code.text;
+    let arguments = template_arguments(word).ok_or_else(left)?;
+    if matches!(text[arguments.clone()].trim(), "" | "void") {
+        let whole = span.start..arguments.end + 1;
+        return Ok(vec![Splice::replace(whole, "::cuda::std::identity")]);
+    }
+    let construction = regex!(r"^>\s*(?:\(\s*\)|\{\s*\})").find(&text[arguments.end..]);
+    let object = span.start..arguments.end + construction.ok_or_else(left)?.end();
+    if !is_predicate(word, &object) {
+        return Err(left());
+    }
+    // `logical_not<T>` makes the same conversion, so its negation gives the same truth.
+    Ok(vec![
+        Splice::replace(span, "thrust::not_fn(thrust::logical_not"),
+        Splice::insert(object.end, ")"),
+    ])
+}
+
+fn is_predicate(word: Word, object: &Span) -> bool {
+    word.enclosing_call().is_some_and(|call| {
+        let arguments = call.arguments().unwrap_or_default();
+        let is_thrusts = call
+            .qualifier()
+            .is_none_or(|it| matches!(it.text, "thrust" | "std"));
+        is_thrusts && TAKE_PREDICATE.contains(&call.text) && arguments.last() == Some(object)
+    })
+}
