@@ -27,8 +27,9 @@ use crate::base::{Capability, PathBuf, Version, regex};
 use crate::diagnose::cause::Cause;
 use crate::diagnose::remedy::LineEdit;
 use crate::observe::sources::{Build, Code, Include, Sources};
-use splice::FileSplice;
+use names::Names;
 use uses::Use;
+use warp::Outcome;
 
 /// One line's use of a name that is gone, or of a function in a form that is gone.
 #[derive(Clone, Debug)]
@@ -58,7 +59,7 @@ pub fn obstacles(sources: &Sources, release: &Version, target: Capability) -> Ve
     let codes = sources.code(Some(build));
     let search = uses::Search {
         build,
-        names: names::Names::of(&codes),
+        names: Names::of(&codes),
         headers: sources.headers(),
     };
     let mut uses = Vec::new();
@@ -70,38 +71,40 @@ pub fn obstacles(sources: &Sources, release: &Version, target: Capability) -> Ve
     let others = others.map(|file| Code::of(file, Some(build))).collect_vec();
     let codes = codes.iter().chain(&others).collect_vec();
     let warp_ports = has_warp_function.then(|| warp::ports(codes.clone()));
-    with_edits(&codes, uses, warp_ports.unwrap_or_default())
+    let warp_ports = warp_ports.unwrap_or_default();
+    for (file, found) in uses
+        .iter_mut()
+        .filter(|(_, it)| warp::is_old_function(&it.name))
+    {
+        // A name without an outcome is in a macro that nothing uses, or it is the project's own.
+        found.is_conditional |= warp_ports.outcome(*file, found.offset).is_none();
+    }
+    with_edits(&codes, uses, warp_ports)
 }
 
 /// Each use is given with the index of its file.
-fn with_edits(
-    codes: &[&Code],
-    mut uses: Vec<(usize, Use)>,
-    mut warp: warp::Ports,
-) -> Vec<Obstacle> {
+fn with_edits(codes: &[&Code], uses: Vec<(usize, Use)>, mut warp: warp::Ports) -> Vec<Obstacle> {
     // The first port is the one that all warp functions with a vote share.
     let mut ports = vec![std::mem::take(&mut warp.votes)];
-    let mut port_of = |(file, found): &mut (usize, Use)| {
-        let splices: Vec<FileSplice> = match warp.take(*file, found.offset) {
-            Some(warp::Outcome::Voted) => return Ok(0),
-            Some(warp::Outcome::Whole(splices)) => splices,
-            Some(warp::Outcome::Left(left)) => return Err(left),
-            None => {
-                // A warp function has no outcome if it is in a macro that nothing uses.
-                found.is_conditional |= warp::is_old_function(&found.name);
-                let splices = found.port.clone()?;
-                splices.into_iter().map(|it| (*file, it)).collect()
-            }
-        };
-        ports.push(splices);
+    let port_of = |(file, found): &(usize, Use)| {
+        ports.push(match warp.outcome(*file, found.offset) {
+            Some(Outcome::Voted) => return Ok(0),
+            Some(Outcome::Whole(splices)) => splices.clone(),
+            Some(Outcome::Left(left)) => return Err(left.clone()),
+            None => found
+                .port
+                .clone()?
+                .into_iter()
+                .map(|it| (*file, it))
+                .collect(),
+        });
         Ok(ports.len() - 1)
     };
-    let chosen = uses.iter_mut().map(&mut port_of).collect_vec();
+    let chosen = uses.iter().map(port_of).collect_vec();
     let edits = splice::edits_of_ports(codes, &ports);
-    let unfit =
-        || Left::because("a line that it would change is not UTF-8, or breaks inside a name");
     let obstacles = uses.into_iter().zip(chosen).map(|((file, found), port)| {
-        let edits = port.and_then(|port| edits[port].clone().ok_or_else(unfit));
+        let why = "a line that it would change is not UTF-8, or breaks inside the old name";
+        let edits = port.and_then(|port| edits[port].clone().ok_or_else(|| Left::because(why)));
         Obstacle {
             name: found.name,
             file: codes[file].file.path.clone(),
@@ -113,13 +116,8 @@ fn with_edits(
         }
     });
     let identity = |it: &Obstacle| {
-        (
-            it.file.clone(),
-            it.line,
-            it.name.clone(),
-            it.edits.is_empty(),
-            it.edits.first().map(|edit| edit.number),
-        )
+        let edits = (!it.edits.is_empty()).then(|| it.edits.as_ptr());
+        (it.file.clone(), it.line, it.name.clone(), edits)
     };
     obstacles.unique_by(identity).collect()
 }

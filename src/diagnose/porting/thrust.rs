@@ -8,30 +8,9 @@ use super::splice::Splice;
 use super::syntax::{Span, Word, closing};
 use crate::base::{Version, regex};
 
-/// These algorithms take a predicate last, and use only the truth of its result.
-const TAKE_PREDICATE: &[&str] = &[
-    "all_of",
-    "any_of",
-    "none_of",
-    "count_if",
-    "find_if",
-    "find_if_not",
-    "copy_if",
-    "remove_if",
-    "remove_copy_if",
-    "partition",
-    "partition_copy",
-    "stable_partition",
-    "stable_partition_copy",
-    "partition_point",
-    "is_partitioned",
-    "gather_if",
-    "scatter_if",
-    "transform_if",
-];
-
-/// `cub::Max` computes `b > a ? b : a`, and CUDA 13.0's `cuda::maximum` computes `a < b ? b : a`.
+/// `cub::Max` computes `b > a ? b : a`, and `cuda::maximum` computes `a < b ? b : a`.
 /// Both return the operands' common type, and both return `a` if either operand is a NaN.
+/// From CUDA 13.2, `cuda::maximum` calls `fmax`, which returns the other operand.
 pub fn maximum(span: Span, names: &Names, release: &Version) -> Port {
     let why = if *release >= Version::new(13, 2) {
         "cuda::maximum treats a NaN differently after CUDA 13.1"
@@ -121,7 +100,8 @@ fn returns_last_of(body: &str, types: &str) -> bool {
     })
 }
 
-/// `thrust::identity<T>` converts its argument to `T`, and `cuda::std::identity` does not.
+/// `thrust::identity<T>` converts its argument to `T`. `cuda::std::identity` does not do that, but
+/// `cub::CastOp<T>` does, and nvcc's Thrust includes it.
 pub fn identity(span: Span, word: Word) -> Port {
     let left = || {
         Left::because("thrust::identity<T> converts its argument to T, and its successor does not")
@@ -130,30 +110,14 @@ pub fn identity(span: Span, word: Word) -> Port {
                  Otherwise, write a function object that takes a T and returns it",
             )
     };
-    let text = &word.code.text;
+    let (text, file) = (&word.code.text, word.code.file);
     let arguments = template_arguments(word).ok_or_else(left)?;
     if matches!(text[arguments.clone()].trim(), "" | "void") {
         let whole = span.start..arguments.end + 1;
         return Ok(vec![Splice::replace(whole, "::cuda::std::identity")]);
     }
-    let construction = regex!(r"^>\s*(?:\(\s*\)|\{\s*\})").find(&text[arguments.end..]);
-    let object = span.start..arguments.end + construction.ok_or_else(left)?.end();
-    if !is_predicate(word, &object) {
-        return Err(left());
+    match file.is_header() || file.path.extension() == Some("cu") {
+        true => Ok(vec![Splice::replace(span, "::cub::CastOp")]),
+        false => Err(left()),
     }
-    // `logical_not<T>` makes the same conversion, so its negation gives the same truth.
-    Ok(vec![
-        Splice::replace(span, "thrust::not_fn(thrust::logical_not"),
-        Splice::insert(object.end, ")"),
-    ])
-}
-
-fn is_predicate(word: Word, object: &Span) -> bool {
-    word.enclosing_call().is_some_and(|call| {
-        let arguments = call.arguments().unwrap_or_default();
-        let is_thrusts = call
-            .qualifier()
-            .is_none_or(|it| matches!(it.text, "thrust" | "std"));
-        is_thrusts && TAKE_PREDICATE.contains(&call.text) && arguments.last() == Some(object)
-    })
 }

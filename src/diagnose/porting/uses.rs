@@ -7,6 +7,7 @@ use super::names::Names;
 use super::ports::{self, Port};
 use super::properties::{self, Helper};
 use super::syntax::{Span, Word, words};
+use super::warp;
 use crate::base::{Capability, Version, regex};
 use crate::diagnose::cause::Cause;
 use crate::diagnose::classify::removed_api;
@@ -101,6 +102,8 @@ impl<'a> Search<'a> {
                 return None;
             }
             "texture" | "surface" => self.names.defines(word.text).min(Presence::Maybe),
+            // A project may define these in one translation unit, and use CUDA's in another.
+            name if warp::is_old_function(name) && !word.is_being_defined() => Presence::Never,
             _ => self.names.defines(word.text),
         };
         if own_definition == Presence::Always {

@@ -245,6 +245,12 @@ impl<'a> ProjectFacts<'a> {
         Sources::reached_from(&self.machine.host, &roots, self.known)
     }
 
+    /// Returns the same sources, with the other files that a port of a warp function must consider.
+    pub fn sources_to_port(&self, step: Option<&Command>) -> Sources {
+        self.sources(step)
+            .with_other_callers(&self.machine.host, self.known)
+    }
+
     pub fn is_checkout(&self) -> bool {
         self.exists(self.top.join(".git"))
     }

@@ -48,7 +48,13 @@ const OPERATORS: &[&[&str]] = &[
     &["*", "/"],
 ];
 /// Macros that no compiler for Linux defines.
-const OTHER_SYSTEMS: &[&str] = &["_WIN32", "_WIN64", "_MSC_VER", "__APPLE__"];
+const OTHER_SYSTEMS: &[&str] = &[
+    "_WIN32",
+    "_WIN64",
+    "_MSC_VER",
+    "__APPLE__",
+    "__INTELLISENSE__",
+];
 /// Bounds the recursion. No real condition on a version is longer.
 const MOST_TOKENS: usize = 200;
 

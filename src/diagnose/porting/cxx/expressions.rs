@@ -98,9 +98,10 @@ impl Parser<'_> {
             }
             "sizeof" | "alignof" => {
                 self.advance();
-                match self.peek() {
-                    "(" => drop(self.skip_group()?),
-                    _ => drop(self.nested(Self::unary)?),
+                if self.peek() == "(" {
+                    self.skip_group()?;
+                } else {
+                    self.nested(Self::unary)?;
                 }
                 Form::Literal(None)
             }

@@ -60,7 +60,7 @@ impl<'a> Macros<'a> {
         self.by_name.contains_key(name)
     }
 
-    /// Returns a file's tokens with their macros expanded, or nothing if that takes too long.
+    /// Returns a file's tokens with their macros expanded, or nothing if that fails or takes too long.
     pub fn expand(
         &self,
         mut tokens: Vec<Token<'a>>,
@@ -204,7 +204,10 @@ impl<'a> Expander<'a, '_> {
     fn replace(&mut self, name: &Token<'a>, definitions: &[usize]) -> Option<()> {
         let all = &self.macros.definitions;
         let takes_arguments = definitions.iter().any(|&it| all[it].parameters.is_some());
-        let arguments = takes_arguments.then(|| self.take_arguments()).flatten();
+        let arguments = match takes_arguments {
+            true => Some(self.take_arguments()?),
+            false => None,
+        };
         let mut alternatives = Vec::new();
         for &definition in definitions {
             let body = self.substitute(definition, name, arguments.as_ref())?;

@@ -33,6 +33,14 @@ pub struct Function {
     pub body: Tokens,
     pub role: Role,
     pub is_method: bool,
+    /// This is the name of the class whose braces hold the function.
+    pub class: Option<usize>,
+}
+
+/// A class whose closing brace has not been reached.
+struct Class {
+    name: Option<usize>,
+    end: usize,
 }
 
 #[derive(Default)]
@@ -52,16 +60,16 @@ pub struct Outline<'p> {
 impl<'p> Outline<'p> {
     pub fn of(program: &'p Program<'p>) -> Self {
         let mut outline = Self::default();
-        let mut ends_of_classes: Vec<usize> = Vec::new();
+        let mut classes: Vec<Class> = Vec::new();
         let (mut start, mut index, mut length) = (0, 0, 0);
         while index < program.tokens.len() {
             if program.tokens[index].file != program.tokens[start].file || length > LONGEST_HEAD {
                 (start, length) = (index, 0);
             }
-            while ends_of_classes.pop_if(|end| *end < index).is_some() {}
-            let is_in_class = !ends_of_classes.is_empty();
+            while classes.pop_if(|class| class.end < index).is_some() {}
+            let is_in_class = !classes.is_empty();
             let next = match program.text(index) {
-                "{" => outline.open(program, start..index, &mut ends_of_classes),
+                "{" => outline.open(program, start..index, &mut classes),
                 ";" => Some(outline.declare(program, start..index, is_in_class)),
                 "}" => Some(index + 1),
                 _ => None,
@@ -85,7 +93,7 @@ impl<'p> Outline<'p> {
         &mut self,
         program: &'p Program,
         head: Tokens,
-        ends_of_classes: &mut Vec<usize>,
+        classes: &mut Vec<Class>,
     ) -> Option<usize> {
         let (brace, end) = (head.end, program.after(head.end));
         let words = self.outside_templates(program, head.clone());
@@ -96,8 +104,7 @@ impl<'p> Outline<'p> {
             if initialises_member {
                 return None;
             }
-            let is_in_class = !ends_of_classes.is_empty();
-            self.define(program, signature, brace..end, is_in_class);
+            self.define(program, signature, brace..end, classes.last());
             return Some(end);
         }
         if has("enum").is_some() {
@@ -106,10 +113,11 @@ impl<'p> Outline<'p> {
         }
         let class = has("struct").or(has("class")).or(has("union"));
         if let Some(keyword) = class.filter(|_| has("=").is_none()) {
-            let mut names = words[keyword + 1..].iter().map(|&it| program.text(it));
-            let name = names.find(|it| !ATTRIBUTES.contains(it) && *it != "(");
-            self.classes.extend(name);
-            ends_of_classes.push(end - 1);
+            let mut names = words[keyword + 1..].iter().copied();
+            let name =
+                names.find(|&it| program.is_word(it) && !ATTRIBUTES.contains(&program.text(it)));
+            self.classes.extend(name.map(|it| program.text(it)));
+            classes.push(Class { name, end: end - 1 });
             return Some(brace + 1);
         }
         let is_linkage = program.text_before(brace).starts_with('"');
@@ -150,11 +158,18 @@ impl<'p> Outline<'p> {
         words
     }
 
-    fn define(&mut self, program: &Program, signature: Signature, body: Tokens, in_class: bool) {
+    fn define(
+        &mut self,
+        program: &Program,
+        signature: Signature,
+        body: Tokens,
+        class: Option<&Class>,
+    ) {
         let is_qualified = program.text_before(signature.name) == "::";
         self.functions.push(Function {
             role: self.role(program, &signature, &body),
-            is_method: in_class || is_qualified,
+            is_method: class.is_some() || is_qualified,
+            class: class.and_then(|it| it.name),
             signature,
             body,
         });

@@ -23,13 +23,25 @@ impl Parser<'_> {
         }
     }
 
-    /// An unreadable statement is taken to end at its first `;` or block.
+    /// An unreadable statement ends at a `;` or a block, unless what follows may still belong to it.
+    /// A part that was cut off would seem to run for all lanes.
     fn end_of_unreadable(&self, start: usize) -> usize {
-        let mut outermost = self.program.outermost(start..self.end);
-        let last = outermost.find(|&index| matches!(self.text(index), ";" | "{"));
-        let end = last.map_or(self.end, |last| self.program.after(last));
-        // What the parser has already passed is never read again.
-        end.max(self.at).min(self.end).max(start)
+        let (mut has_do, may_branch) = (false, !self.text(start).contains("asm"));
+        for index in self.program.outermost(start..self.end) {
+            let (text, after) = (self.text(index), self.program.after(index).min(self.end));
+            has_do |= text == "do";
+            let goes_on = match self.text(after) {
+                "else" => may_branch,
+                "while" => has_do,
+                "{" | "" => false,
+                _ => text == "{" && !self.program.is_word(after),
+            };
+            // What the parser has already passed is never read again.
+            if matches!(text, ";" | "{") && !goes_on && after >= self.at {
+                return after;
+            }
+        }
+        self.end.max(start)
     }
 
     fn kind_of_statement(&mut self) -> Option<Kind> {

@@ -53,7 +53,8 @@ impl<'p> Layout<'p> {
         } else {
             span.start
         };
-        if !spot.is_in_block && !(starts_line && self.brace_after_head(spot, &span)) {
+        let has_braces = spot.is_in_block || (starts_line && self.brace_after_head(spot, &span));
+        if !has_braces {
             separator = self.brace_in_place(spot, &span);
             start = span.start;
         }

@@ -12,6 +12,8 @@
 //! 3. `plan` decides which masks are the whole warp, and `limits` which others can be written.
 //! 4. `rewrite` writes the parameters and arguments, and `votes` the votes.
 
+mod families;
+mod functors;
 mod launches;
 mod layout;
 mod limits;
@@ -63,8 +65,8 @@ pub struct Ports {
 
 impl Ports {
     /// Returns the outcome for the warp function whose name is written at an offset of a file.
-    pub fn take(&mut self, file: usize, offset: usize) -> Option<Outcome> {
-        self.by_name.remove(&Place { file, offset })
+    pub fn outcome(&self, file: usize, offset: usize) -> Option<&Outcome> {
+        self.by_name.get(&Place { file, offset })
     }
 }
 

@@ -5,6 +5,8 @@
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::is_old_function;
+use super::limits::Mentions;
 use super::mask::{Mask, Trace};
 use super::project::Project;
 use super::reason::Reason;
@@ -22,6 +24,7 @@ pub struct Plan<'a, 'p> {
     inputs: FxHashMap<Mask, Vec<Mask>>,
     /// These masks may lack some of the warp's lanes.
     partial: FxHashSet<Mask>,
+    pub mentions: Mentions<'p>,
     pub failures: FxHashMap<Mask, Failure>,
 }
 
@@ -33,6 +36,7 @@ impl<'a, 'p> Plan<'a, 'p> {
             calls: FxHashMap::default(),
             inputs: FxHashMap::default(),
             partial: FxHashSet::default(),
+            mentions: Mentions::default(),
             failures: FxHashMap::default(),
         };
         plan.add_calls();
@@ -52,10 +56,10 @@ impl<'a, 'p> Plan<'a, 'p> {
             .copied()
             .filter(|it| plan.is_partial(*it))
             .collect_vec();
-        let mentions = plan.written_mentions(&partial);
+        plan.mentions = plan.written_mentions(&partial);
         let failures = partial
             .iter()
-            .filter_map(|&it| Some((it, plan.failure_of(it, &mentions)?)));
+            .filter_map(|&it| Some((it, plan.failure_of(it)?)));
         plan.failures = spread(failures.collect(), &users);
         plan
     }
@@ -120,11 +124,33 @@ impl<'a, 'p> Plan<'a, 'p> {
             calls.push(Mask::Unknown(Reason::Unreadable, name));
         }
         for family in 0..project.families.len() {
+            self.add_overloaded_calls(family);
             if let Some(token) = self.unknown_caller(family) {
                 self.add_input(
                     Mask::Callers(family),
                     Mask::Unknown(Reason::UnknownCallers, token),
                 );
+            }
+        }
+    }
+
+    /// A project's own `__shfl` that calls `__shfl` is an overload, so its calls may mean either.
+    fn add_overloaded_calls(&mut self, family: usize) {
+        let (project, program) = (self.project, self.project.program);
+        let mentions = &project.families[family].mentions;
+        let is_inside = |token: &&usize| {
+            let function = project.outline.function_at(**token);
+            function.is_some_and(|it| project.family_of_function[it] == family)
+        };
+        if mentions
+            .iter()
+            .find(is_inside)
+            .is_some_and(|&it| is_old_function(program.text(it)))
+        {
+            let overload = project.outline.functions[family].signature.name;
+            for &mention in mentions {
+                let calls = self.calls.entry(program.tokens[mention].place).or_default();
+                calls.push(Mask::Unknown(Reason::Overloaded, overload));
             }
         }
     }
@@ -158,8 +184,15 @@ impl<'a, 'p> Plan<'a, 'p> {
         let missed = mentions
             .iter()
             .find(|it| !self.trace.understood.contains(it));
-        let mut members = self.project.members(family);
+        let (program, mut members) = (self.project.program, self.project.members(family));
         let is_open = |function: &&Function| match function.role {
+            // Where a macro of the same name is not defined, its uses are calls of the function.
+            _ if program
+                .macros
+                .defines(program.text(function.signature.name)) =>
+            {
+                true
+            }
             Role::Device => mentions.is_empty() && self.is_for_other_projects(family, function),
             _ => true,
         };

@@ -3,22 +3,12 @@
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::families::Family;
 use super::is_old_function;
 use super::value::Value;
 use crate::diagnose::porting::cxx::{
     EITHER, Expression, Form, Function, Outline, Parser, Program, Role, Signature, Tokens,
 };
-use crate::diagnose::porting::groups::Groups;
-
-/// Device functions that one call may mean. Without types, overloads cannot be told apart.
-#[derive(Default)]
-pub struct Family {
-    pub members: Vec<usize>,
-    /// These tokens name the family in code that may run on the device.
-    pub mentions: Vec<usize>,
-    /// These are indices into the outline's prototypes.
-    pub prototypes: Vec<usize>,
-}
 
 pub struct Project<'p> {
     pub program: &'p Program<'p>,
@@ -28,6 +18,8 @@ pub struct Project<'p> {
     pub family_of_function: Vec<usize>,
     pub family_of_mention: FxHashMap<usize, usize>,
     pub has_kernels: bool,
+    /// The compiler cannot be trusted with a mask in these families.
+    pub callers_of_separate_waits: FxHashSet<usize>,
     /// These tokens name an old warp function.
     pub old_names: Vec<usize>,
     /// These are the values of the names that are declared outside functions.
@@ -48,6 +40,7 @@ impl<'p> Project<'p> {
             family_of_function: Vec::new(),
             family_of_mention: FxHashMap::default(),
             has_kernels: outline.functions.iter().any(|it| it.role == Role::Kernel),
+            callers_of_separate_waits: FxHashSet::default(),
             old_names: old_names.collect(),
             globals: FxHashMap::default(),
             fields: FxHashSet::default(),
@@ -55,7 +48,9 @@ impl<'p> Project<'p> {
             outline,
         };
         project.find_families();
+        project.add_functors();
         project.read_globals();
+        project.callers_of_separate_waits = project.find_callers_of_separate_waits();
         project
     }
 
@@ -71,16 +66,40 @@ impl<'p> Project<'p> {
         definitions.chain(prototypes.map(|&it| &self.outline.prototypes[it]))
     }
 
-    /// Lists the functions that lead to an old warp function, and all that those call.
-    pub fn functions_to_walk(&self) -> Vec<usize> {
-        let family_at = |&token: &usize| {
+    /// Lists the families whose functions hold these tokens, and all that lead to those.
+    fn callers_of(&self, tokens: impl Iterator<Item = usize>) -> FxHashSet<usize> {
+        let family_at = |token: usize| {
             let function = self.outline.function_at(token)?;
             Some(self.family_of_function[function])
         };
-        let callers = reachable(self.old_names.iter().filter_map(family_at), |family| {
-            let mentions = self.families[family].mentions.iter();
+        reachable(tokens.filter_map(family_at), |family| {
+            let mentions = self.families[family].mentions.iter().copied();
             mentions.filter_map(family_at).collect()
-        });
+        })
+    }
+
+    /// Finds the families that lead to a `__noinline__` function in which lanes may wait for one
+    /// another.
+    ///
+    /// CUDA 13.0's ptxas can assume that the lanes return from that call together, and then drops
+    /// the wait from a later `_sync` function. On a GPU, even the right mask gives wrong results.
+    fn find_callers_of_separate_waits(&self) -> FxHashSet<usize> {
+        let program = self.program;
+        let is_swap = |it: &usize| matches!(program.text(*it), "atomicCAS" | "atomicExch");
+        let waiting = self.callers_of((0..program.tokens.len()).filter(is_swap));
+        let members = waiting.into_iter().flat_map(|it| self.members(it));
+        let is_separate = |it: &&Signature| {
+            program
+                .texts(it.tokens.clone())
+                .any(|word| word.contains("noinline"))
+        };
+        let names = members.map(|it| &it.signature).filter(is_separate);
+        self.callers_of(names.map(|it| it.name))
+    }
+
+    /// Lists the functions that lead to an old warp function, and all that those call.
+    pub fn functions_to_walk(&self) -> Vec<usize> {
+        let callers = self.callers_of(self.old_names.iter().copied());
         let all = reachable(callers, |family| {
             let tokens = self.members(family).flat_map(|it| it.body.clone());
             let callees = tokens.filter_map(|token| self.family_of_mention.get(&token));
@@ -106,110 +125,6 @@ impl<'p> Project<'p> {
 
     pub fn global(&self, name: &str) -> Value {
         self.globals.get(name).copied().unwrap_or(Value::Uniform)
-    }
-
-    fn find_families(&mut self) {
-        let meanings = self.meanings_of_names();
-        let mut groups = Groups::of_one_each(self.outline.functions.len());
-        for (&one, &other) in meanings.values().flat_map(|it| it.iter().tuple_windows()) {
-            groups.unite(one, other);
-        }
-        let count = self.outline.functions.len();
-        self.family_of_function = (0..count).map(|function| groups.leader(function)).collect();
-        self.families.resize_with(count, Family::default);
-        for (function, &family) in self.family_of_function.iter().enumerate() {
-            self.families[family].members.push(function);
-        }
-        let prototypes = self.outline.prototypes.iter().enumerate();
-        let prototypes: FxHashMap<usize, usize> = prototypes.map(|(i, it)| (it.name, i)).collect();
-        for (index, token) in self.program.tokens.iter().enumerate() {
-            let Some(functions) = meanings.get(&(&*token.text, token.file)) else {
-                continue;
-            };
-            let family = self.family_of_function[functions[0]];
-            if let Some(&prototype) = prototypes.get(&index) {
-                self.families[family].prototypes.push(prototype);
-            } else if self.may_be_use(index) {
-                self.families[family].mentions.push(index);
-                self.family_of_mention.insert(index, family);
-            }
-        }
-    }
-
-    /// For a name and a file that holds it, this lists the device functions that it may mean.
-    fn meanings_of_names(&self) -> FxHashMap<(&'p str, usize), Vec<usize>> {
-        let (program, functions) = (self.program, &self.outline.functions);
-        let mut by_name: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
-        for (index, function) in functions.iter().enumerate() {
-            if matches!(function.role, Role::Device | Role::Implicit) {
-                let name = program.text(function.signature.name);
-                by_name.entry(name).or_default().push(index);
-            }
-        }
-        let mut meanings = FxHashMap::default();
-        for token in &program.tokens {
-            if let Some(namesakes) = by_name.get(&*token.text) {
-                let entry = meanings.entry((&*token.text, token.file));
-                entry.or_insert_with(|| self.visible_from(token.file, namesakes));
-            }
-        }
-        meanings.retain(|_, functions| !functions.is_empty());
-        meanings
-    }
-
-    /// A file sees the functions of its own translation unit, and those that can be linked to it.
-    fn visible_from(&self, file: usize, namesakes: &[usize]) -> Vec<usize> {
-        let (program, functions) = (self.program, &self.outline.functions);
-        let is_in_unit = |name: usize| program.units.are_together(program.tokens[name].file, file);
-        let is_near = |it: &usize| is_in_unit(functions[*it].signature.name);
-        let (near, mut far): (Vec<usize>, Vec<usize>) =
-            namesakes.iter().copied().partition(is_near);
-        far.retain(|&it| self.can_be_linked(&functions[it]));
-        if !near.is_empty() && !far.is_empty() {
-            let name = program.text(functions[near[0]].signature.name);
-            let mut prototypes = self.outline.prototypes.iter();
-            if !prototypes.any(|it| program.text(it.name) == name && is_in_unit(it.name)) {
-                return near;
-            }
-        }
-        [near, far].concat()
-    }
-
-    /// Tells whether a file that does not include a function's definition can call it.
-    pub fn can_be_linked(&self, function: &Function) -> bool {
-        const LOCAL: &[&str] = &["inline", "__inline__", "__inline", "__forceinline__"];
-        let signature = &function.signature;
-        let mut specifiers = self.program.texts(signature.tokens.start..signature.name);
-        !specifiers.any(|it| LOCAL.contains(&it) || (it == "static" && !function.is_method))
-    }
-
-    /// Tells whether device code may call a function, or take its address, through this token.
-    fn may_be_use(&self, token: usize) -> bool {
-        let (previous, next) = (
-            self.program.text_before(token),
-            self.program.text(token + 1),
-        );
-        let is_called = matches!(next, "(" | "<");
-        let function = self.outline.function_at(token);
-        match function.map(|it| &self.outline.functions[it]) {
-            _ if matches!(previous, "." | "->") && !is_called => false,
-            Some(function) if token >= function.body.start => {
-                // The host can still give a device function to a kernel as a template's argument.
-                let launches = self.program.after_angles(token + 1).unwrap_or(token + 1);
-                let is_passed = matches!(previous, "<" | "," | "&") && next != "(";
-                self.program.text(launches) != "<<<" && (function.role != Role::Host || is_passed)
-            }
-            Some(function) if token == function.signature.name => false,
-            _ => {
-                is_called
-                    || matches!(previous, "=" | "," | "{" | "(" | "<" | "::")
-                    || self.is_addressed(token)
-            }
-        }
-    }
-
-    fn is_addressed(&self, token: usize) -> bool {
-        self.program.text_before(token) == "&" && !self.program.is_word(token.wrapping_sub(2))
     }
 
     fn read_globals(&mut self) {

@@ -13,6 +13,8 @@ pub enum Reason {
     NoPlaceForVote,
     UnknownCallers,
     NoPlaceForParameter,
+    SeparateWait,
+    Overloaded,
 }
 
 const VOTE: &str = "Use the _sync form, such as __shfl_sync, with a mask of the lanes that reach \
@@ -35,6 +37,10 @@ impl Reason {
             Self::NoPlaceForVote => format!(
                 "the branch at {place} may depend on the thread, and cudoctor cannot put a vote before it"
             ),
+            Self::SeparateWait => format!(
+                "the code at {place} runs a __noinline__ function with an atomic swap, after which nvcc can lose track of the lanes"
+            ),
+            Self::Overloaded => format!("the project has a function of the same name at {place}"),
             Self::UnknownCallers => {
                 format!("cudoctor cannot tell which lanes call the function named at {place}")
             }
@@ -44,6 +50,12 @@ impl Reason {
         };
         let advice = match self {
             Self::Lambda | Self::UnknownCallers | Self::NoPlaceForParameter => PARAMETER,
+            Self::SeparateWait => {
+                "Remove __noinline__ from the function that uses atomicCAS or atomicExch, and run `cudoctor fix` again"
+            }
+            Self::Overloaded => {
+                "Give the project's function a name of its own, or delete it if CUDA now takes its type, and run `cudoctor fix` again"
+            }
             _ => VOTE,
         };
         Left::because(why).advising(advice)

@@ -107,6 +107,14 @@ fn of_partial_masks(plan: &Plan, mut arguments: Vec<Mask>) -> Vec<FileSplice> {
                     let opening = program.tokens[signature.parameters.start - 1].place;
                     splices.push(first_in_list(program, opening, &parameter));
                 }
+                for name in plan.dormant_definitions(family) {
+                    let distance = program.codes[name.file].text[name.offset..].find('(');
+                    let opening = Place {
+                        offset: name.offset + distance.unwrap_or_default(),
+                        ..name
+                    };
+                    splices.push(first_in_list(program, opening, "unsigned"));
+                }
             }
             Mask::Users(index) => {
                 let name = &program.macros.definitions[index].name;

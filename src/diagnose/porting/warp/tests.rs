@@ -154,6 +154,15 @@ fn a_mask_that_cannot_be_shown_is_left_with_its_reason() {
         ("v = p[i] ? __any(v) : 0;", "?:"),
         ("v++, v = v > 3 ? __any(v) : 0;", "?:"),
         ("auto f = [&] { return __any(v); };", "lambda"),
+        (
+            "if (n) if (int c = p[i]) v++; else v = __any(v);",
+            "cannot follow",
+        ),
+        ("if (int c = p[i]) v = int{1} + __any(v);", "cannot follow"),
+        (
+            "if (int c = p[i]) do v++; while (__any(v));",
+            "cannot follow",
+        ),
         ("EACH(j, n) { v = __any(v); }", "cannot follow"),
         (
             "while (n--) { v = __any(v); if (i) { if (v) break; } }",
@@ -255,6 +264,86 @@ fn a_function_whose_callers_are_not_all_seen_is_left() {
     assert_left(SUM, "which lanes call");
     let body = "if (i) sum(v);\n#if __CUDA_ARCH__ < 700\nsum(v);\n#endif\n";
     assert_left(&format!("{SUM}{}", kernel(body)), "cannot pass a mask");
+}
+
+#[test]
+fn an_object_that_only_its_kernel_calls_is_followed() {
+    let program = |host: &str| {
+        format!(
+            "struct Job {{ int *p; __device__ void operator()() const {{ *p = __any(*p); }} }};
+            __global__ void run(const Job job) {{ job(); }}
+            void start(int *p) {{ Job job; job.p = p; run<<<1, 32>>>(job); {host} }}"
+        )
+    };
+    assert_whole_warp(&program(""));
+    assert_left(&program("other<<<1, 32>>>(job);"), "which lanes call");
+    assert_left(&program("thrust::for_each(a, b, job);"), "which lanes call");
+}
+
+#[test]
+fn a_projects_own_warp_function_counts_only_where_it_is_seen() {
+    let (own, call) = ("#define __any(x) (x)\n", kernel("v = __any(v);"));
+    let with_own = format!("{own}{call}");
+    let new = ported_files(&Sources::of(&[("a.cu", &with_own), ("b.cu", &call)]));
+    let overload = format!("__device__ int __any(long v) {{ return v; }} {call}");
+    assert!(
+        found_with(&overload, 13, 87)
+            .iter()
+            .all(|it| it.is_conditional && it.edits.is_empty())
+    );
+    assert!(new[0] == with_own && new[1].contains("__any_sync"));
+    let text = format!(
+        "{SUM}#ifdef SLOW\n#define sum(v) v\n#endif\n{}",
+        kernel("if (i) sum(v);")
+    );
+    assert_left(&text, "which lanes call");
+}
+
+#[test]
+fn a_host_variable_may_share_a_device_functions_name() {
+    let program = |host: &str| format!("{SUM}{}void run() {{ {host} }}", kernel("sum(v);"));
+    assert_whole_warp(&program("int sum; copy(0, &sum); show(1, sum);"));
+    assert_left(
+        &program("other<int, sum><<<1, 32>>>();"),
+        "which lanes call",
+    );
+}
+
+#[test]
+fn a_wait_in_a_function_that_is_not_inlined_is_left() {
+    let program = |attribute: &str| {
+        let lock = "void lock(int *p) { while (atomicCAS(p, 0, 1)); }";
+        format!(
+            "__device__ {attribute} {lock}\n{}",
+            kernel("lock(p); v = __any(v);")
+        )
+    };
+    assert_whole_warp(&program(""));
+    assert_left(&program("__noinline__"), "__noinline__");
+}
+
+#[test]
+fn a_definition_for_older_gpus_gets_the_parameter_too() {
+    let other = "__device__ int sum(int v) { return v; }";
+    let text = format!(
+        "#if __CUDA_ARCH__ >= 300\n{SUM}#else\n{other}\n#endif\n{}",
+        kernel("if (i) sum(v);")
+    );
+    assert!(ported(&text).contains("int sum(unsigned, int v) { return v; }"));
+}
+
+#[test]
+fn an_overload_of_a_warp_function_is_left() {
+    let overload = "__device__ int2 __shfl(int2 v, int l) { v.x = __shfl(v.x, l); return v; }";
+    let text = format!("{overload}\n{}", kernel("v = __shfl(v, 0);"));
+    assert_left(&text, "the same name");
+}
+
+#[test]
+fn a_vote_stays_inside_the_if_branch_of_the_preprocessor_that_needs_it() {
+    let function =
+        "__device__ int f(int i) {\n#ifdef A\nif (i > 3) return 0;\n#endif\nreturn __any(i); }";
+    assert_left(&format!("{function}{}", kernel("f(i);")), "jump");
 }
 
 #[test]

@@ -102,9 +102,7 @@ pub fn removed_apis(facts: &ProjectFacts, step: Option<&Command>, output: &Text)
         ];
         places.iter().any(|place| output.flat.contains(place))
     };
-    let sources = facts
-        .sources(step)
-        .with_other_callers(&facts.machine.host, facts.known);
+    let sources = facts.sources_to_port(step);
     let mut obstacles = porting::obstacles(&sources, &release, facts.choice.target.capability);
     obstacles.retain(|obstacle| !obstacle.is_conditional || is_named(obstacle));
     diagnoses(obstacles)

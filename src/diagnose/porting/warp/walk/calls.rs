@@ -17,6 +17,7 @@ impl Walker<'_, '_> {
     ) -> Value {
         let (name, object) = match &callee.form {
             Form::Name(name) if self.local(*name).is_none() => (*name, None),
+            Form::Name(name) if self.is_functor(*name) => (*name, Some(callee)),
             Form::Member(object, name) => (*name, Some(&**object)),
             _ => return self.unknown_call(Some(callee), arguments),
         };
@@ -44,6 +45,16 @@ impl Walker<'_, '_> {
             }
             None => self.unknown_call(None, arguments),
         }
+    }
+
+    /// Tells whether a variable is an object whose `operator()` is known to be called here.
+    fn is_functor(&self, variable: usize) -> bool {
+        let family = self.project.family_of_mention.get(&variable);
+        family.is_some_and(|&it| {
+            self.program
+                .text(self.project.outline.functions[it].signature.name)
+                == "operator"
+        })
     }
 
     fn note_call(&mut self, name: usize, opening: usize, family: Option<usize>) {

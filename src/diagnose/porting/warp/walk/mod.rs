@@ -219,6 +219,9 @@ impl<'w, 'p> Walker<'w, 'p> {
             family,
             scopes: Scopes::default(),
             mask: match function.role {
+                _ if project.callers_of_separate_waits.contains(&family) => {
+                    Mask::Unknown(Reason::SeparateWait, function.signature.name)
+                }
                 Role::Kernel => Mask::Full,
                 _ => Mask::Callers(family),
             },
