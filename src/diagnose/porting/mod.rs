@@ -103,7 +103,7 @@ fn with_edits(codes: &[&Code], uses: Vec<(usize, Use)>, mut warp: warp::Ports) -
     let chosen = uses.iter().map(port_of).collect_vec();
     let edits = splice::edits_of_ports(codes, &ports);
     let obstacles = uses.into_iter().zip(chosen).map(|((file, found), port)| {
-        let why = "a line that it would change is not UTF-8, or breaks inside the old name";
+        let why = "a line that the port would change is not UTF-8, or breaks inside the old name";
         let edits = port.and_then(|port| edits[port].clone().ok_or_else(|| Left::because(why)));
         Obstacle {
             name: found.name,

@@ -13,7 +13,7 @@ pub type Port = Result<Vec<Splice>, Left>;
 /// A use that is left to the user. Both parts are absent for a name that cudoctor never ports.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Left {
-    /// This completes the sentence "cudoctor did not edit this, because ...".
+    /// This completes the sentence "a.cu:1 was not edited, because ...".
     pub why: Option<String>,
     /// This says what to write, where the name of the successor does not say enough.
     pub advice: Option<String>,
@@ -39,7 +39,7 @@ pub fn of_include(code: &Code, include: &Include, removal: &Removal) -> Port {
     // Without these headers, `abs(0.5)` could silently become a call of C's `abs(int)`.
     let is_mathematical = include.header.contains("math_") || include.header.contains("double_");
     if is_mathematical && !code.file.is_header() && code.file.path.extension() != Some("cu") {
-        let why = "only a .cu file gets CUDA's mathematical functions without it";
+        let why = "only a .cu file gets CUDA's mathematical functions without this header";
         return Err(Left::because(why).advising("Include <math.h> in place of this header"));
     }
     edit_of_include(code, include, removal).ok_or_else(Left::default)

@@ -45,8 +45,8 @@ pub fn without_base(span: Span, word: Word, names: &Names) -> Port {
     let advice = "Drop the base class. Declare any of its typedefs that the code reads in the \
         class itself, and have operator() return the base's last template argument";
     let left = |why: &str| Left::because(why).advising(advice);
-    let (clause, arguments) =
-        only_base(span, word).ok_or_else(|| left("it is not a class's only base class"))?;
+    let (clause, arguments) = only_base(span, word)
+        .ok_or_else(|| left("the name is not used as the only base of a class"))?;
     if names.reads_functor_typedefs {
         return Err(left("the project reads result_type or argument_type"));
     }

@@ -43,7 +43,7 @@ impl Helper {
             return Ok(splices.clone());
         }
         let place = place_before(read, places).ok_or_else(|| {
-            Left::because("it found no place for a function that looks the device up")
+            Left::because("there is no place for a function that looks the device up")
         })?;
         let section = code.section_at(place);
         let may_meet_another =

@@ -11,8 +11,9 @@ use super::splice::Splice;
 use super::syntax::Word;
 
 pub fn port(object: Word, field: Word, names: &Names, helper: &mut Helper) -> Port {
-    let whole = start_of_chain(object)
-        .ok_or_else(|| Left::because("it cannot tell where the struct's expression begins"))?;
+    let whole = start_of_chain(object).ok_or_else(|| {
+        Left::because("cudoctor cannot tell where the struct's expression begins")
+    })?;
     if whole.is_written_through(field) {
         return Err(Left::because(
             "the field is written here, or its address is taken",

@@ -31,7 +31,9 @@ impl Reason {
             Self::Jump => format!("only some lanes may jump out of the statement at {place}"),
             Self::Goto => format!("cudoctor does not follow the goto or label at {place}"),
             Self::Switch => format!("the lanes may take different cases of the switch at {place}"),
-            Self::Operator => format!("the ?:, && or || at {place} may skip it for some lanes"),
+            Self::Operator => {
+                format!("the ?:, && or || at {place} may skip the call for some lanes")
+            }
             Self::Lambda => format!("cudoctor cannot tell which lanes run the lambda at {place}"),
             Self::Unreadable => format!("cudoctor cannot follow the code at {place}"),
             Self::NoPlaceForVote => format!(
@@ -45,7 +47,7 @@ impl Reason {
                 format!("cudoctor cannot tell which lanes call the function named at {place}")
             }
             Self::NoPlaceForParameter => format!(
-                "only some lanes may reach it, and cudoctor cannot pass a mask through the function or macro at {place}"
+                "only some lanes may reach the call, and cudoctor cannot pass a mask through the function or macro at {place}"
             ),
         };
         let advice = match self {

@@ -77,12 +77,12 @@ fn reasons_for_leaving(group: &[Obstacle]) -> Vec<String> {
         .filter_map(|it| Some((it.left.why.as_ref()?, it)));
     let counts = left.clone().counts_by(|(why, _)| why);
     let sentence = |(why, first): (&String, &Obstacle)| {
-        let others = match counts[why] - 1 {
-            0 => String::new(),
-            count => format!(" and {count} more"),
+        let verb = match counts[why] - 1 {
+            0 => "was".to_owned(),
+            count => format!("and {count} more were"),
         };
         format!(
-            "cudoctor did not edit {}:{}{others}, because {why}",
+            "{}:{} {verb} not edited, because {why}",
             first.file, first.line
         )
     };
