@@ -1,16 +1,16 @@
 //! Where the loader writes its log for each process of a program under `run`.
 //!
 //! If the loader cannot open its log, it prints the log in the program's own output. So the files go
-//! directly into /tmp, which exists after we have ended, on another node of a cluster, and for every user.
+//! into /tmp, which exists after we have ended, on another node of a cluster, and for every user.
 
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use nix::unistd::{AccessFlags, access};
+use nix::unistd::{AccessFlags, access, geteuid};
 
 use super::Host;
 use crate::base::{Path, PathBuf};
@@ -22,6 +22,8 @@ const LAST_RESERVED: i32 = 31;
 /// It removes the logs when it is dropped.
 pub struct LoaderLogs<'a> {
     host: &'a Host,
+    /// This run's entry in the temporary directory.
+    name: PathBuf,
     /// The loader adds a dot and each process's id to this.
     pub stem: PathBuf,
 }
@@ -35,54 +37,75 @@ impl<'a> LoaderLogs<'a> {
         let unique = tempfile::Builder::new()
             .prefix(&prefix)
             .tempfile_in(directory)?;
-        let stem = Path::from_path(unique.path()).ok_or(io::ErrorKind::InvalidFilename)?;
-        Ok(Self {
-            host,
-            stem: stem.into(),
-        })
+        let name = Path::from_path(unique.path())
+            .ok_or(io::ErrorKind::InvalidFilename)?
+            .to_owned();
+        drop(unique);
+        let stem = match geteuid().is_root() && make_shared_directory(&name).is_ok() {
+            true => name.join("log"),
+            false => name.clone(),
+        };
+        Ok(Self { host, name, stem })
     }
 
     /// In the order of the processes' ids, which is mostly that of their starts.
     pub fn files(&self) -> Vec<PathBuf> {
-        let mut files = self.all();
+        let mut files = self.host.list(self.stem.parent().unwrap_or(&self.stem));
         files.retain(|file| file.with_extension("") == self.stem);
         files.sort_by_key(|file| file.extension().and_then(|id| id.parse::<u32>().ok()));
         files
     }
 
-    fn all(&self) -> Vec<PathBuf> {
-        let directory = self.stem.parent().unwrap_or(&self.stem);
-        self.host
-            .list_matching(directory, |name| name.starts_with(PREFIX))
-    }
-
     /// Whether a process that the program started is still running.
     pub fn has_living_writer(&self) -> bool {
-        let is_ours = |process: &PathBuf| {
+        self.is_in_use(&self.name)
+    }
+
+    /// Whether any process has been told to write its log there.
+    fn is_in_use(&self, name: &Path) -> bool {
+        let names_it = |process: &PathBuf| {
             let environment = fs::read(process.join("environ")).unwrap_or_default();
-            memchr::memmem::find(&environment, self.stem.as_str().as_bytes()).is_some()
+            memchr::memmem::find(&environment, name.as_str().as_bytes()).is_some()
         };
         self.host
             .list_matching("/proc", |name| name.parse::<u32>().is_ok())
             .iter()
-            .any(is_ours)
+            .any(names_it)
     }
 }
 
 impl Drop for LoaderLogs<'_> {
     /// A worker that outlived an earlier run has left its logs, which go now too.
     fn drop(&mut self) {
-        let is_needed = |file: &PathBuf| {
-            let owner = file
+        let directory = self.name.parent().unwrap_or(&self.name);
+        for entry in self
+            .host
+            .list_matching(directory, |name| name.starts_with(PREFIX))
+        {
+            let owner = entry
                 .file_name()
                 .and_then(|name| name.strip_prefix(PREFIX)?.split('-').next());
-            file.with_extension("") != self.stem
-                && owner.is_some_and(|id| Path::new("/proc").join(id).exists())
-        };
-        for file in self.all().iter().filter(|file| !is_needed(file)) {
-            let _ = fs::remove_file(file);
+            let is_running = owner.is_some_and(|id| Path::new("/proc").join(id).exists());
+            let is_finished = entry.with_extension("") == self.name || !is_running;
+            if is_finished && fs::remove_file(&entry).is_err() && !self.is_in_use(&entry) {
+                let _ = fs::remove_dir_all(&entry);
+            }
         }
     }
+}
+
+/// A process of root's may become another user and start a new program, which must then add to the
+/// log that root has made. A default ACL lets everyone write each new file of this directory.
+fn make_shared_directory(directory: &Path) -> io::Result<()> {
+    // The kernel's form of an ACL is its version, and then a kind, the rights and an unused id for
+    // the owner, the group and all others.
+    let entries =
+        [1_u16, 4, 32].map(|kind| [kind.to_le_bytes(), [6, 0], [255; 2], [255; 2]].concat());
+    let acl = [2_u32.to_le_bytes().to_vec(), entries.concat()].concat();
+    fs::create_dir(directory)?;
+    xattr::set(directory, "system.posix_acl_default", &acl)
+        .and_then(|()| fs::set_permissions(directory, fs::Permissions::from_mode(0o733)))
+        .inspect_err(|_| drop(fs::remove_dir(directory)))
 }
 
 /// The loader keeps its log open under the lowest free descriptor, and writes to that number until

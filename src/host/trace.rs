@@ -15,7 +15,7 @@ use nix::errno::Errno;
 use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getsid};
 
 use super::guard::{self, Guard, Part, Registers, Watch};
 use super::{Ending, console, interrupt};
@@ -38,6 +38,8 @@ const GUARDED_EVENTS: Options = TRACED_EVENTS
 const AT_SYSTEM_CALL: i32 = libc::SIGTRAP | 0x80;
 /// A killed process is gone at once, unless it hangs in a driver or on a network file system.
 const LONGEST_DEATH: Duration = Duration::from_secs(5);
+/// A process of the build that is still running this long after the build's end is killed.
+const LONGEST_STRAGGLE: Duration = Duration::from_secs(5);
 
 /// The living processes of all guarded commands, and whether we are about to exit.
 static GUARDED: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
@@ -340,6 +342,30 @@ impl<'a> Tracer<'a> {
         Ok(None)
     }
 
+    /// Gives the rest of a pipeline time to end, such as the gzip of `make > >(gzip >log.gz)`. A daemon
+    /// has left our session, and is not waited for.
+    fn wait_for_stragglers(&mut self) {
+        let start = Instant::now();
+        let is_straggler = |pid: &Pid| getsid(Some(*pid)) == getsid(None);
+        while self.living.keys().any(is_straggler)
+            && start.elapsed() < LONGEST_STRAGGLE
+            && !interrupt::is_interrupted()
+        {
+            let flags = WaitPidFlag::WSTOPPED
+                | WaitPidFlag::WEXITED
+                | WaitPidFlag::WNOWAIT
+                | WaitPidFlag::WNOHANG;
+            match waitid(
+                Id::All,
+                flags | WaitPidFlag::__WALL | WaitPidFlag::__WNOTHREAD,
+            ) {
+                Ok(WaitStatus::StillAlive) => std::thread::sleep(Duration::from_millis(2)),
+                _ if self.next_end().is_err() => return,
+                _ => {}
+            }
+        }
+    }
+
     /// Kills what a guarded command has left running, such as a compiler's server, and waits for its end.
     fn end_the_rest(&mut self) {
         self.is_ending = true;
@@ -359,6 +385,7 @@ impl<'a> Tracer<'a> {
         self.early.remove(&pid);
         if let Some(watch) = &mut self.watch {
             guarded().retain(|other| *other != pid);
+            watch.look_for_closed_files(pid, true, self.living.keys().chain(&self.early).copied());
             if libc::WIFSIGNALED(status) && libc::WTERMSIG(status) == libc::SIGSYS {
                 watch.note_foreign_program();
             }
@@ -384,6 +411,13 @@ impl<'a> Tracer<'a> {
             libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE => {
                 let child = Pid::from_raw(message() as i32);
                 self.forked(pid, child, event == libc::PTRACE_EVENT_CLONE);
+                if let Some(watch) = &mut self.watch {
+                    watch.look_for_closed_files(
+                        pid,
+                        false,
+                        self.living.keys().chain(&self.early).copied(),
+                    );
+                }
             }
             libc::PTRACE_EVENT_EXEC => {
                 self.executed(pid);
@@ -461,6 +495,10 @@ pub(super) fn prepare(command: &mut Command, is_guarded: bool) {
             .env("SCCACHE_SERVER_PORT", port.to_string())
             .env_remove("SCCACHE_SERVER_UDS");
     }
+    if is_guarded && std::env::var_os("LSAN_OPTIONS").is_none() {
+        // LeakSanitizer needs ptrace for itself, and would fail every test that a build runs.
+        command.env("LSAN_OPTIONS", "detect_leaks=0");
+    }
     let ask_to_be_traced = move || match filter {
         // Where tracing is refused, as under another tracer, a build without a guard simply runs.
         None => ptrace::traceme().or(Ok(())),
@@ -492,6 +530,7 @@ pub(super) fn follow(
     }
     let ending = tracer.follow(root);
     if guard.is_some() {
+        tracer.wait_for_stragglers();
         tracer.end_the_rest();
     }
     tracer.watch.take().map(Watch::finish).transpose()?;

@@ -260,3 +260,11 @@ fn a_script_that_opens_a_descriptor_of_its_own_gets_no_log_in_it() {
     sandbox.report("run -- bash -c 'exec 3>result 4>&3; echo 42 >&3'");
     assert_eq!(sandbox.read("result"), "42\n");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_program_that_becomes_another_user_gets_no_log_in_its_output() {
+    let sandbox = Sandbox::new();
+    sandbox.report("run -- 'setpriv --reuid=65534 /bin/echo 42 >result'");
+    assert_eq!(sandbox.read("result"), "42\n");
+}

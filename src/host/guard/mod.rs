@@ -12,7 +12,7 @@ mod tracee;
 mod watch;
 mod zones;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -55,6 +55,8 @@ struct Notes {
     refusals: Vec<Refusal>,
     /// The commands have created these in a temporary directory, so they need no saving.
     temporary_files: HashSet<PathBuf>,
+    /// The protected files that the commands have made hard links to, by device and inode.
+    linked_from: HashMap<(u64, u64), PathBuf>,
 }
 
 impl std::fmt::Debug for Guard {

@@ -1,8 +1,9 @@
 //! Decides on each request of one guarded command: save the file and go on, or refuse.
 
+use std::collections::HashSet;
 use std::fs::{self, Metadata};
 use std::io;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
@@ -24,6 +25,10 @@ pub struct Watch<'a> {
     guard: &'a Guard,
     /// A single trial gets a journal only if it writes outside its scratch directory.
     own_journal: Option<Journal>,
+    /// The existing files that are being written, each with its writer while that lives.
+    being_written: Vec<(Option<Pid>, PathBuf)>,
+    /// The process whose request is being judged.
+    asking: Option<Pid>,
 }
 
 impl<'a> Watch<'a> {
@@ -31,6 +36,8 @@ impl<'a> Watch<'a> {
         Self {
             guard,
             own_journal: None,
+            being_written: Vec::new(),
+            asking: None,
         }
     }
 
@@ -41,6 +48,7 @@ impl<'a> Watch<'a> {
     /// Handles a process that the filter has stopped. After an error, the process must not go on.
     pub fn decide(&mut self, pid: Pid) -> nix::Result<()> {
         let registers = Registers::of(pid)?;
+        self.asking = Some(pid);
         let verdict = match Tracee::of(pid, &registers) {
             Ok(tracee) => Request::of(&tracee).map_or(Ok(()), |request| self.judge(request)),
             Err(why) if why.kind() == io::ErrorKind::PermissionDenied => {
@@ -50,6 +58,42 @@ impl<'a> Watch<'a> {
             Err(_) => Err(Errno::EIO),
         };
         verdict.or_else(|error| registers.cancel(error))
+    }
+
+    /// Tells the journal which files the build has finished writing, so that it can tell the user's own
+    /// changes from the build's. `pid` has just forked or ended, so its earlier calls are complete.
+    pub fn look_for_closed_files(
+        &mut self,
+        pid: Pid,
+        has_ended: bool,
+        living: impl Iterator<Item = Pid>,
+    ) {
+        let is_due = |writer: &Option<Pid>| writer.is_none_or(|writer| writer == pid);
+        let Some(saver) = self
+            .present_saver()
+            .filter(|_| self.being_written.iter().any(|(writer, _)| is_due(writer)))
+        else {
+            return;
+        };
+        let descriptors = living
+            .flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")))
+            .flatten()
+            .flatten();
+        let open: HashSet<PathBuf> = descriptors
+            .flat_map(|it| fs::read_link(it.path()))
+            .collect();
+        let closed: Vec<_> = self
+            .being_written
+            .extract_if(.., |(writer, path)| is_due(writer) && !open.contains(path))
+            .collect();
+        for (_, path) in closed {
+            if self.being_written.iter().all(|(_, other)| *other != path) {
+                saver.note_finished(&path);
+            }
+        }
+        for (writer, _) in self.being_written.iter_mut().filter(|_| has_ended) {
+            writer.take_if(|writer| *writer == pid);
+        }
     }
 
     /// The filter has ended a process whose calls it cannot read.
@@ -109,19 +153,24 @@ impl<'a> Watch<'a> {
             kind if kind.is_block_device() => {
                 self.forbid(&format!("write to the disk {}", path.display()))
             }
+            kind if kind.is_fifo() && self.is_dry_run() => Err(Errno::EPERM),
             // Terminals, pipes, /dev/null and the GPU hold nothing that could be lost.
             _ => Ok(()),
         }
     }
 
-    /// A new name for a file is a new way to write to it, so the file is recorded now.
+    /// A new name for a file is a new way to write to it, so the file is recorded now, or else
+    /// protected under its new name too.
     fn link(&mut self, from: Option<&Path>, to: &Path) -> Verdict {
-        if let Some(from) = from.filter(|from| look(from).is_some()) {
-            // Programs copy a file that they cannot link.
-            if self.guard.zones.at(from) > Zone::Saved {
-                return Err(Errno::EXDEV);
+        match from.zip(from.and_then(look)) {
+            Some((from, found)) if self.guard.zones.at(from) > Zone::Saved => {
+                self.guard
+                    .notes()
+                    .linked_from
+                    .insert((found.dev(), found.ino()), from.into());
             }
-            self.alter(from, Alteration::Attributes)?;
+            Some((from, _)) => self.alter(from, Alteration::Attributes)?,
+            None => {}
         }
         self.alter(to, Alteration::Entry)
     }
@@ -153,13 +202,29 @@ impl<'a> Watch<'a> {
     }
 
     fn alter(&mut self, path: &Path, alteration: Alteration) -> Verdict {
+        let found = look(path);
+        let inode = found
+            .as_ref()
+            .filter(|_| alteration != Alteration::Entry)
+            .map(|it| (it.dev(), it.ino()));
+        let protected = inode.and_then(|inode| self.guard.notes().linked_from.get(&inode).cloned());
+        if let Some(original) = protected {
+            return self.protect(&original, self.guard.zones.at(&original));
+        }
         let is_temporary = self.guard.notes().temporary_files.contains(path);
         let saved = match self.guard.zones.at(path) {
             zone if zone > Zone::Saved => return self.protect(path, zone),
             zone if zone == Zone::Scratch || is_temporary => self.before_scratch(path, alteration),
-            _ => self
-                .saver()
-                .and_then(|saver| saver.before(path, alteration)),
+            _ => {
+                let writing = (self.asking, path.to_owned());
+                if found.as_ref().is_some_and(Metadata::is_file)
+                    && !self.being_written.contains(&writing)
+                {
+                    self.being_written.push(writing);
+                }
+                self.saver()
+                    .and_then(|saver| saver.before(path, alteration))
+            }
         };
         saved.map_err(|why| self.unsaved(path, &why))
     }

@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use crate::base::regex;
 use crate::host::{Host, journal};
 
 const SYSTEM_DIRECTORIES: [&str; 20] = [
@@ -35,7 +36,7 @@ const TEMPORARY_DIRECTORIES: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 const COMPILER_CACHES: [(&str, &[&str]); 3] = [
     ("CCACHE_DIR", &[".ccache", ".cache/ccache"]),
     ("SCCACHE_DIR", &[".cache/sccache"]),
-    ("CUDA_CACHE_PATH", &[".nv"]),
+    ("CUDA_CACHE_PATH", &[".nv/ComputeCache"]),
 ];
 
 /// Where one directory has two of these, the later one counts.
@@ -56,6 +57,7 @@ pub enum Zone {
 pub struct Zones {
     directories: Vec<(PathBuf, Zone)>,
     temporary: Vec<PathBuf>,
+    caches: Vec<PathBuf>,
 }
 
 impl Zones {
@@ -85,7 +87,7 @@ impl Zones {
                 .iter()
                 .filter_map(|name| Some(Path::new(host.var("HOME")?).join(name)));
             for cache in in_home.chain(host.var(variable).map(PathBuf::from)) {
-                zones.add(cache, Zone::Scratch);
+                zones.caches.push(real(&cache));
             }
         }
         if let Ok(state) = journal::state_directory(host) {
@@ -100,7 +102,19 @@ impl Zones {
         }
     }
 
+    /// A cache's directory may hold its settings too, or be one that the user has for other things.
+    fn is_cache_entry(&self, path: &Path) -> bool {
+        let mut inside = self
+            .caches
+            .iter()
+            .filter_map(|cache| path.strip_prefix(cache).ok()?.to_str());
+        inside.any(|entry| regex!(r"^(?:[0-9a-f](?:/[0-9a-f](?:/.*)?|/stats.*|/CACHEDIR.TAG)?|(?:lock|preprocessor)(?:/.*)?|index)$").is_match(entry))
+    }
+
     pub fn at(&self, path: &Path) -> Zone {
+        if self.is_cache_entry(path) {
+            return Zone::Scratch;
+        }
         let around = self
             .directories
             .iter()

@@ -19,6 +19,7 @@ pub struct Entry {
     pub was: Option<Node>,
     /// How the run left it. It is unknown if the run was killed first.
     pub after: Option<After>,
+    pub mode_after: Option<u32>,
     /// The backups with each text that `fix` itself wrote to it.
     pub texts: Vec<PathBuf>,
     /// Someone else changed it between two builds, so `was` is their version. This is the one before.
@@ -77,7 +78,8 @@ impl History {
                     let texts = &mut history.entry(path.to_path()).texts;
                     texts.push(directory.join(copy));
                 }
-                Record::After { path, is } => {
+                Record::After { path, is, mode } => {
+                    history.entry(path.to_path()).mode_after = mode;
                     history.entry(path.to_path()).after =
                         Some(is.map_or(After::Absent, After::Present));
                 }
@@ -103,6 +105,7 @@ impl Entry {
 
     /// A later build changes the path too, and has found `now` there.
     fn change_again(&mut self, now: Option<Node>) {
+        self.mode_after = None;
         let is_as_left = match (self.after.take(), &now) {
             (Some(After::Present(stamp)), Some(node)) => node.stamp == stamp,
             (Some(After::Absent), Some(_)) => false,

@@ -76,6 +76,13 @@ impl Saver {
         self.with(|open| open.writer.keep_content(path, found))
     }
 
+    /// No process of the build has the file open any more.
+    pub fn note_finished(&self, path: &Path) {
+        if let Some(open) = locked(&self.0).as_mut() {
+            open.writer.note_finished(path);
+        }
+    }
+
     /// Records how the changed files look now, so that someone else's later change is not undone.
     pub fn seal(&self) -> io::Result<Mark> {
         self.with(|open| open.writer.seal())
@@ -143,7 +150,7 @@ impl Journal {
             }
             let written = open.writer.before_edit(path, new);
             written
-                .and_then(|()| node::overwrite(path, new))
+                .and_then(|()| node::overwrite(path, |file| file.write_all(new)))
                 .map_err(|why| {
                     io::Error::new(why.kind(), format!("{name} cannot be edited: {why}"))
                 })?;

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata, Permissions};
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, lchown};
 use std::path::Path;
 use std::time::SystemTime;
 
+use nix::errno::Errno;
 use nix::fcntl::AT_FDCWD;
 use nix::sys::stat::{UtimensatFlags, utimensat};
 use nix::sys::time::TimeSpec;
+use nix::unistd::{Whence, lseek};
 use serde::{Deserialize, Serialize};
 
 use super::record::Name;
@@ -172,7 +174,7 @@ impl Node {
     }
 }
 
-fn mode_of(found: &Metadata) -> u32 {
+pub fn mode_of(found: &Metadata) -> u32 {
     found.mode() & 0o7777
 }
 
@@ -200,7 +202,7 @@ pub fn set_modified_to_now(path: &Path) -> io::Result<()> {
 
 /// Gives a file new content and keeps it the same file, so that its hard links, owner and ACL stay.
 /// The old content is written over before it is cut, which needs no free space.
-pub fn overwrite(path: &Path, mut content: impl io::Read) -> io::Result<()> {
+pub fn overwrite(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let open = || File::options().write(true).open(path);
     let mut file = match open() {
         Err(why) if why.kind() == io::ErrorKind::PermissionDenied => {
@@ -213,6 +215,36 @@ pub fn overwrite(path: &Path, mut content: impl io::Read) -> io::Result<()> {
         }
         result => result?,
     };
-    let size = io::copy(&mut content, &mut file)?;
+    write(&mut file)?;
+    let size = file.stream_position()?;
     file.set_len(size)
+}
+
+/// Copies a file's content in a stream, and leaves its holes as holes. `to` ends up at the content's end.
+pub fn copy_content(from: &Path, to: &mut File) -> io::Result<()> {
+    let mut from = File::open(from)?;
+    let found = from.metadata()?;
+    if found.blocks() * 512 >= found.len() {
+        return io::copy(&mut from, to).map(drop);
+    }
+    to.set_len(0)?;
+    let mut end = 0;
+    // The search for data fails when only a hole is left.
+    while let Some(start) = lseek(&from, end, Whence::SeekData)
+        .map(Some)
+        .or_else(|why| {
+            if why == Errno::ENXIO {
+                Ok(None)
+            } else {
+                Err(why)
+            }
+        })?
+    {
+        end = lseek(&from, start, Whence::SeekHole)?;
+        from.seek(SeekFrom::Start(start as u64))?;
+        to.seek(SeekFrom::Start(start as u64))?;
+        io::copy(&mut (&from).take((end - start) as u64), to)?;
+    }
+    to.set_len(found.len())?;
+    to.seek(SeekFrom::End(0)).map(drop)
 }

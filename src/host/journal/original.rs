@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use nix::sys::stat::Mode;
@@ -83,7 +83,7 @@ impl Original<'_> {
         if let Some(copy) = self.copy().filter(|it| !have_same_content(self.path, it)) {
             // On a full disk there is no room for the sign, and the file matters more.
             let _ = File::create(self.sign_of_restoring());
-            node::overwrite(self.path, File::open(copy)?)?;
+            node::overwrite(self.path, |file| node::copy_content(&copy, file))?;
         }
         self.node.apply_to(self.path)?;
         remove_if_there(&self.sign_of_restoring())
@@ -111,8 +111,15 @@ impl Original<'_> {
         let copy = self.copy().ok_or(io::ErrorKind::NotFound)?;
         let draft = self.path.with_file_name(DRAFT);
         let made = remove_if_there(&draft)
-            .and_then(|()| fs::copy(copy, &draft))
-            .and_then(|_| self.node.apply_to(&draft))
+            .and_then(|()| {
+                File::options()
+                    .write(true)
+                    .create_new(true)
+                    .mode(0o600)
+                    .open(&draft)
+            })
+            .and_then(|mut file| node::copy_content(&copy, &mut file))
+            .and_then(|()| self.node.apply_to(&draft))
             .and_then(|()| fs::rename(&draft, self.path));
         made.inspect_err(|_| drop(fs::remove_file(&draft)))
     }

@@ -30,7 +30,11 @@ pub enum Record {
     /// `fix` itself is about to give the file the text that the backup `copy` holds.
     Written { path: Name, copy: String },
     /// The path looked like this when an edit or a build had ended. Without `is`, nothing was there.
-    After { path: Name, is: Option<Stamp> },
+    After {
+        path: Name,
+        is: Option<Stamp>,
+        mode: Option<u32>,
+    },
     /// Only format 1 has this record. Without `copy`, the file did not exist.
     Saved {
         path: Name,

@@ -12,8 +12,8 @@ use itertools::Itertools;
 use super::history::{After, Entry, GRACE, History};
 use super::node::{self, FileId, Kind, Stamp, Time};
 use super::original::{Original, have_same_content, remove_if_there};
-use super::record;
 use super::writer::Mark;
+use super::{record, strangers};
 
 /// In these files a configure step remembers its results. Build tools generate their own files
 /// again when one of these is newer.
@@ -76,11 +76,22 @@ impl<'a> Restorer<'a> {
     /// One path that fails does not stop the others.
     pub fn run(&self) -> Restored {
         let mut restored = Restored::default();
-        let mut ours = BTreeMap::new();
+        let (mut ours, mut users_modes) = (BTreeMap::new(), Vec::new());
         for (path, entry) in &self.history.entries {
             let found = look(path);
             found.iter().for_each(|found| unlock(path, found));
-            match found.is_some_and(|found| self.is_changed_by_others(path, entry, &found)) {
+            let mode = found.as_ref().filter(|it| it.is_file()).map(node::mode_of);
+            users_modes.extend(
+                mode.filter(|mode| {
+                    entry.is_edited() && entry.mode_after.is_some_and(|left| left != *mode)
+                })
+                .map(|mode| (path, mode)),
+            );
+            // A source that the user has removed or renamed does not come back.
+            let is_removed = entry.is_edited() && matches!(entry.after, Some(After::Present(_)));
+            match found.map_or(is_removed, |found| {
+                self.is_changed_by_others(path, entry, &found)
+            }) {
                 true => restored.left.push(self.left(path, entry, None)),
                 false => drop(ours.insert(path.as_path(), entry)),
             }
@@ -95,6 +106,9 @@ impl<'a> Restorer<'a> {
             } else if entry.is_edited() {
                 restored.edited.push(path.into());
             }
+        }
+        for (path, mode) in users_modes {
+            let _ = fs::set_permissions(path, Permissions::from_mode(mode));
         }
         restored
     }
@@ -193,7 +207,8 @@ impl<'a> Restorer<'a> {
     }
 
     /// Something may have been built from the edited files that is not taken back with them. A new time
-    /// on each source and configuration makes the build tool see that.
+    /// on each source and configuration makes the build tool see that. An edited build file may be
+    /// nothing's prerequisite, so an object or program that was left gets an old time.
     pub fn renew_times(&self, restored: &Restored, may_have_been_built: bool) {
         let left: HashSet<&Path> = restored.left.iter().map(|it| it.path.as_path()).collect();
         for (path, entry) in &self.history.entries {
@@ -201,6 +216,11 @@ impl<'a> Restorer<'a> {
             let is_due = entry.needs_new_time || (is_input && may_have_been_built);
             if is_due && !left.contains(path.as_path()) && look(path).is_some() {
                 let _ = node::set_modified_to_now(path);
+            } else if !restored.edited.is_empty()
+                && left.contains(path.as_path())
+                && strangers::is_compiled(path)
+            {
+                let _ = node::set_modified(path, Time(1, 0));
             }
         }
     }

@@ -206,3 +206,32 @@ fn only_the_newest_kept_runs_stay() {
     while undo(&project.host, &project.path("")).unwrap().is_some() {}
     assert_eq!(project.read("a/b"), "2\n");
 }
+
+#[test]
+fn what_another_program_writes_during_a_build_is_not_lost() {
+    let project = Project::new(&std::env::temp_dir());
+    project.by_user("mkfifo ../ask ../answer");
+    let journal = project.begin();
+    std::thread::scope(|scope| {
+        scope.spawn(|| project.by_user("read word <../ask; echo mine >>a/b; echo >../answer"));
+        project.by_build(
+            &journal,
+            "echo build >>a/b; (echo >../ask); read word <../answer",
+        );
+    });
+    let restored = journal.restore().unwrap();
+    assert_eq!(project.read("a/b"), "1\nbuild\nmine\n");
+    assert_eq!(restored.left[0].path, project.path("a/b"));
+}
+
+#[test]
+fn a_sparse_file_keeps_its_holes() {
+    use std::os::unix::fs::MetadataExt;
+    let project = Project::new(&std::env::temp_dir());
+    project.by_user("truncate -s 20M image; echo middle >>image; truncate -s 40M image");
+    let (before, journal) = (tree::of(project.top.path()), project.begin());
+    project.by_build(&journal, "echo small >image");
+    assert!(journal.restore().unwrap().is_complete());
+    tree::assert_unchanged(&before, project.top.path(), "a sparse file");
+    assert!(fs::metadata(project.path("image")).unwrap().blocks() < 1000);
+}

@@ -50,6 +50,8 @@ pub struct Writer {
     linked: HashMap<FileId, HashSet<PathBuf>>,
     /// The file at each path whose attributes were the last thing to change.
     in_place: HashMap<PathBuf, FileId>,
+    /// How each file looked when the build had finished writing it.
+    finished: HashMap<PathBuf, Metadata>,
     copies: usize,
     /// The copies that the kernel may not have written to the disk yet.
     unflushed: Vec<PathBuf>,
@@ -70,6 +72,7 @@ impl Writer {
             uncopied: HashMap::new(),
             linked: HashMap::new(),
             in_place: HashMap::new(),
+            finished: HashMap::new(),
             copies: 0,
             unflushed: Vec::new(),
         };
@@ -131,7 +134,9 @@ impl Writer {
             .and_then(|earlier| self.uncopied.remove(&earlier))
             .filter(|_| found.is_file())
         {
-            store(File::open(path)?, &self.directory.join(name))?;
+            store(&self.directory.join(name), |file| {
+                node::copy_content(path, file)
+            })?;
         }
         if alteration == Alteration::Attributes {
             self.in_place.insert(path.into(), id);
@@ -139,7 +144,31 @@ impl Writer {
         Ok(())
     }
 
+    /// The build has closed the file, so a further change that we are not told of is someone else's.
+    pub fn note_finished(&mut self, path: &Path) {
+        let found =
+            look(path).filter(|it| it.is_file() && it.nlink() == 1 && self.recorded.contains(path));
+        self.finished
+            .extend(found.map(|found| (path.into(), found)));
+    }
+
+    fn append_after(&mut self, path: &Path, found: Option<&Metadata>) -> io::Result<()> {
+        self.append(&Record::After {
+            path: Name::of(path),
+            is: found.map(Stamp::of),
+            mode: found.map(node::mode_of),
+        })
+    }
+
     fn record(&mut self, path: &Path, found: Option<&Metadata>) -> io::Result<()> {
+        if let Some(left) = self
+            .finished
+            .remove(path)
+            .filter(|left| found.map(Stamp::of) != Some(Stamp::of(left)))
+        {
+            self.append_after(path, Some(&left))?;
+            self.recorded.remove(path);
+        }
         if !self.recorded.contains(path) {
             let was = found.map(|found| self.describe(path, found)).transpose()?;
             self.append(&Record::Before {
@@ -228,7 +257,7 @@ impl Writer {
         let id = FileId::of(found);
         if let Some(name) = self.uncopied.get(&id).filter(|_| found.is_file()) {
             let copy = self.directory.join(name);
-            store(File::open(path)?, &copy)?;
+            store(&copy, |file| node::copy_content(path, file))?;
             self.unflushed.push(copy);
             self.uncopied.remove(&id);
         }
@@ -264,7 +293,7 @@ impl Writer {
     pub fn before_edit(&mut self, path: &Path, text: &[u8]) -> io::Result<()> {
         self.before(path, Alteration::Content)?;
         let copy = self.new_name();
-        store(text, &self.directory.join(&copy))?;
+        store(&self.directory.join(&copy), |file| file.write_all(text))?;
         self.append(&Record::Written {
             path: Name::of(path),
             copy,
@@ -280,10 +309,8 @@ impl Writer {
             found
                 .iter()
                 .for_each(|found| self.note_if_linked(&path, found));
-            self.append(&Record::After {
-                is: found.as_ref().map(Stamp::of),
-                path: Name::of(path),
-            })?;
+            let left = self.finished.remove(&path).or(found);
+            self.append_after(&path, left.as_ref())?;
         }
         Ok(Mark {
             offset: self.length,
@@ -316,11 +343,11 @@ pub fn flush(file: &PathBuf) -> io::Result<()> {
 }
 
 /// A backup gets its name only when it is whole.
-fn store(mut content: impl io::Read, backup: &Path) -> io::Result<()> {
+fn store(backup: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let part = backup.with_extension("part");
     let stored = File::create(&part)
-        .and_then(|mut file| io::copy(&mut content, &mut file))
-        .and_then(|_| fs::rename(&part, backup));
+        .and_then(|mut file| write(&mut file))
+        .and_then(|()| fs::rename(&part, backup));
     stored.inspect_err(|_| drop(fs::remove_file(&part)))
 }
 

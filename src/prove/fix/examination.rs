@@ -3,6 +3,7 @@
 use std::io;
 
 use super::faults::Examiner;
+use super::kernels::Request;
 use super::outcome::Ending;
 use super::recipe::Recipe;
 use super::workspace::Workspace;
@@ -47,7 +48,7 @@ pub fn examine(
     // A command that only configures has built nothing yet.
     if !done.is_empty()
         && is_asked_to_use_cuda(workspace, recipe)
-        && let Some(absent) = examiner.of_absent_kernels(run, &done)
+        && let Some(absent) = examiner.of_absent_kernels(run, &done, Request::BySwitch)
     {
         return Ok(Ending::Stuck(vec![absent.into()]));
     }
@@ -96,7 +97,7 @@ pub fn loss(
         );
     }
     let has_only_configured = done.is_empty() && run.has_compiled_cuda;
-    let absent =
-        (wants_kernels && !has_only_configured).then(|| examiner.of_absent_kernels(run, &done));
+    let absent = (wants_kernels && !has_only_configured)
+        .then(|| examiner.of_absent_kernels(run, &done, Request::Implied));
     absent.flatten().map(Fault::from)
 }

@@ -11,6 +11,7 @@ use crate::diagnose::remedy::Change;
 use crate::observe::command::Command;
 use crate::observe::provider::catalogue;
 use crate::prove::build::cuda_disabled::is_switched_off_by_user;
+use crate::prove::build::outputs;
 use crate::prove::build::run::{Run, is_of_cuda};
 
 /// A build that explains itself does so in a line or two.
@@ -25,9 +26,22 @@ pub fn is_switched_on(setting: &str) -> bool {
     switch.is_match(setting)
 }
 
+/// How the project was asked to use CUDA.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Request {
+    BySwitch,
+    /// It has looked for CUDA, or tried to compile with it.
+    Implied,
+}
+
 impl Examiner<'_> {
     /// For a build that has succeeded although it was asked to use CUDA. `done` are the steps whose results stand.
-    pub fn of_absent_kernels(&self, run: &Run, done: &[Command]) -> Option<Diagnosis> {
+    pub fn of_absent_kernels(
+        &self,
+        run: &Run,
+        done: &[Command],
+        request: Request,
+    ) -> Option<Diagnosis> {
         let source = self
             .facts
             .known
@@ -37,16 +51,9 @@ impl Examiner<'_> {
             return None;
         }
         let reasons = reasons_in(&run.output.lines);
-        // The project may use CUDA's libraries alone, and have its .cu files for something else.
-        let is_of_toolkit = |name: &str| catalogue::library_named(name).is_some();
-        let mut arguments = done.iter().flat_map(|step| &step.arguments);
-        let links_cuda = arguments.any(|it| {
-            it.library().is_some_and(is_of_toolkit)
-                || it
-                    .file()
-                    .is_some_and(|file| self.facts.toolkit_of(file).is_some())
-        });
-        if (links_cuda && reasons.is_empty()) || self.has_earlier_kernels() {
+        if self.has_earlier_kernels(done)
+            || (request == Request::Implied && reasons.is_empty() && self.links_cuda(done))
+        {
             return None;
         }
         let names = reasons
@@ -67,15 +74,35 @@ impl Examiner<'_> {
         Some(absent.remedies(library.and_then(Package::of).map(Change::Install)))
     }
 
-    /// A project's test of nvcc lies in a build directory inside its own, and does not count.
-    fn has_earlier_kernels(&self) -> bool {
-        let is_of_test = |file: &PathBuf| {
+    /// The project may use CUDA's libraries alone, and have its .cu files for something else.
+    fn links_cuda(&self, done: &[Command]) -> bool {
+        done.iter()
+            .flat_map(|step| &step.arguments)
+            .any(|argument| {
+                argument
+                    .library()
+                    .and_then(catalogue::library_named)
+                    .is_some()
+                    || argument
+                        .file()
+                        .is_some_and(|file| self.facts.toolkit_of(file).is_some())
+            })
+    }
+
+    /// Whether kernels that an earlier build compiled are part of the result. If anything was linked,
+    /// an object that only lies about does not count. Nor does a project's test of nvcc, which has a
+    /// build directory inside the project's own.
+    fn has_earlier_kernels(&self, done: &[Command]) -> bool {
+        let linked = outputs::linked_files(done);
+        let counts = |file: &PathBuf| {
             let caches = file
                 .ancestors()
                 .filter(|above| self.facts.exists(above.join("CMakeCache.txt")));
-            caches.count() > 1
+            caches.count() < 2
+                && (linked.is_empty() || !matches!(file.extension(), Some("o" | "a")))
         };
-        !self.facts.earlier_products().iter().all(is_of_test)
+        linked.iter().any(|file| self.facts.built(file).is_some())
+            || self.facts.earlier_products().iter().any(counts)
     }
 }
 

@@ -38,9 +38,15 @@ pub fn zones_of(machine: &Machine) -> Zones {
 fn own_parts(host: &Host, toolkit: &Toolkit) -> Vec<PathBuf> {
     let top = &toolkit.path;
     let is_home = |home: &PathBuf| [home.clone(), home.join(".local")].contains(top);
+    let is_active = host
+        .var("CONDA_PREFIX")
+        .and_then(|prefix| host.resolve(prefix))
+        .as_ref()
+        == Some(top);
+    let is_environment = is_active || host.exists(top.join("bin/python"));
     if toolkit.layout == Layout::Debian && top == Path::new("/usr") {
         Vec::new()
-    } else if host.exists(top.join("bin/python")) || host.homes().iter().any(is_home) {
+    } else if is_environment || host.homes().iter().any(is_home) {
         let parts = PARTS_OF_TOOLKIT
             .iter()
             .flat_map(|part| host.glob_in(top, part));
