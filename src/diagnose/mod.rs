@@ -16,6 +16,7 @@ pub mod listing;
 pub mod load;
 pub mod log;
 pub mod package;
+pub mod plan;
 pub mod porting;
 pub mod project;
 pub mod python;

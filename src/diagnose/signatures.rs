@@ -10,6 +10,8 @@ use regex_syntax::hir::{Hir, HirKind};
 use super::Diagnosis;
 use super::cause::{Cause, CauseId, Signature};
 use super::context::{JETSON_WORDS, Source, WINDOWS_WORDS};
+use super::plan;
+use super::remedy::Change;
 use crate::base::regex_of_table;
 use crate::observe::messages::{self, Text};
 
@@ -160,7 +162,11 @@ impl Entry {
         tracing::debug!("a signature of {} matches: {excerpt}", self.id.as_str());
 
         let cause = Cause::from_fields(self.id, fields).ok()?;
+        // A variable is the whole fix, with or without the machine. Other changes need a command to apply to.
+        let variable =
+            plan::anywhere(&cause).filter(|change| matches!(change, Change::SetVariable { .. }));
         let mut diagnosis = Diagnosis::new(cause)
+            .remedies(variable)
             .severity(self.signature.severity)
             .because(excerpt);
         for circumstance in &self.signature.shows {

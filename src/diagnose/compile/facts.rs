@@ -2,6 +2,9 @@
 
 use crate::base::text::capture;
 use crate::base::{Capability, Path, PathBuf, regex};
+use crate::diagnose::cause::Cause;
+use crate::diagnose::plan::{Toolchain, World, plan};
+use crate::diagnose::remedy::Change;
 use crate::observe::command::{Command, HOST_COMPILER};
 use crate::observe::inventory::{Machine, Tool, Toolkit};
 
@@ -35,17 +38,36 @@ impl<'a> CompileFacts<'a> {
         self.machine.capability()
     }
 
-    /// The toolkits that can compile, apart from the command's own.
+    /// The toolkits that can compile, apart from the command's own, the best first.
     pub fn other_toolkits(&self) -> Vec<&'a Toolkit> {
-        let mut others = Vec::new();
-        for toolkit in self.machine.toolkits() {
-            if !toolkit.can_compile() {
-                tracing::info!("{} is passed over: it is incomplete", toolkit.path);
-            } else if self.toolkit.is_none_or(|own| own.path != toolkit.path) {
-                others.push(toolkit);
-            }
-        }
-        others
+        World::of_machine(self.machine).others(self.toolkit)
+    }
+
+    /// What the planner offers for a cause, given the toolkit and the host compiler that the command uses.
+    pub fn plan(&self, cause: &Cause) -> Vec<Change> {
+        self.toolkit
+            .map(|toolkit| self.plan_with(cause, toolkit))
+            .unwrap_or_default()
+    }
+
+    /// The same for a command that is going to use this toolkit.
+    pub fn plan_with(&self, cause: &Cause, toolkit: &Toolkit) -> Vec<Change> {
+        let host = &self.machine.host;
+        let named_compiler = self.named_compiler().map(|named| named.compiler.to_owned());
+        let current = host
+            .which(named_compiler.as_deref().unwrap_or("g++"))
+            .and_then(|path| host.resolve(path));
+        let is_current = |tool: &&Tool| current.is_some() && host.resolve(&tool.path) == current;
+        let compiler = self.machine.compilers().iter().find(is_current);
+        plan(
+            cause,
+            &World::of_machine(self.machine),
+            &Toolchain {
+                toolkit,
+                compiler,
+                named_compiler,
+            },
+        )
     }
 
     /// The flags that nvcc takes from NVCC_PREPEND_FLAGS or NVCC_APPEND_FLAGS.
@@ -96,16 +118,6 @@ impl<'a> CompileFacts<'a> {
         self.command
             .program_path(host)
             .filter(|path| host.link_target(path).is_some())
-    }
-
-    /// The compilers that the toolkit accepts, best first, apart from the one that the command uses.
-    pub fn other_compilers(&self, toolkit: &Toolkit) -> Vec<&'a Tool> {
-        let host = &self.machine.host;
-        let named = self.named_compiler().map_or("g++", |named| named.compiler);
-        let current = host.which(named).and_then(|path| host.resolve(path));
-        let mut compilers = self.machine.compilers_for(toolkit);
-        compilers.retain(|tool| current.is_none() || host.resolve(&tool.path) != current);
-        compilers
     }
 
     /// The directory that has a header: in the command's own toolkit, or else in any.

@@ -6,7 +6,6 @@ mod rules;
 
 pub use facts::CompileFacts;
 pub use recognise::recognise;
-pub use rules::target::refused_target;
 pub use rules::with_remedies;
 
 use super::cause::Cause;

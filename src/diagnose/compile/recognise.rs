@@ -1,11 +1,11 @@
 //! Completes what signatures capture with what the catalogue knows. Only the text is looked at.
 
-use super::refused_target;
 use crate::base::regex;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::cause::*;
 use crate::diagnose::classify::removed_api;
 use crate::diagnose::package::Package;
+use crate::diagnose::plan::refused_target;
 use crate::diagnose::remedy::Change;
 use crate::diagnose::signatures::{self, Match};
 use crate::observe::binary::names;

@@ -1,6 +1,6 @@
 //! Does the toolkit in use work with this system's compiler and glibc?
 
-use super::best_toolkit::switch_to_another;
+use super::switch_to_another;
 use crate::base::Version;
 use crate::diagnose::cause::Cause;
 use crate::diagnose::package::Package;

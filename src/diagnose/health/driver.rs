@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::best_toolkit::{reaches_every_gpu, switch_to_another};
 use super::gpus::refused_by_driver;
+use super::switch_to_another;
 use crate::base::text::some_of;
 use crate::base::{Capability, Path, Version};
 use crate::diagnose::cause::{
     Cause, DriverMissingCase, DriverTooOldCase, MissingInContainerCase, StubLoadedCase,
 };
+use crate::diagnose::plan::World;
 use crate::diagnose::remedy::Change;
 use crate::diagnose::{Diagnosis, Severity, Verdict};
 use crate::observe::inventory::tables::cuda;
@@ -306,7 +307,7 @@ pub fn against_toolkit(inventory: &Inventory, verdict: &mut Verdict) {
         .because(seen)
         .remedies(switch_to_another(inventory, |other| {
             other.release().is_some_and(|release| release <= *supported)
-                && reaches_every_gpu(inventory, other)
+                && World::of_inventory(inventory).reaches_every_gpu(other)
         }));
     if let Some(compat) = &toolkit.compat {
         diagnosis = diagnosis.because(format!(

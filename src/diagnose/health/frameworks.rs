@@ -1,6 +1,6 @@
 //! cuDNN, the system's OpenCV, and the toolkit that PyTorch's extensions would be built with.
 
-use super::best_toolkit::another;
+use super::another;
 use crate::base::Version;
 use crate::base::text::some_of;
 use crate::diagnose::cause::{Cause, NoKernelImageCase, PythonCpuBuildCase};

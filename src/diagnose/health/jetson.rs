@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::best_toolkit::switch_to_another;
 use super::driver::runs_machine_code;
+use super::switch_to_another;
 use crate::base::Version;
 use crate::base::text::{gibibytes, some_of};
 use crate::diagnose::cause::{Cause, L4tMismatchCase, OutOfMemoryCase, SshEnvironmentCase};

@@ -1,6 +1,5 @@
 //! Checks an inventory. Nothing here touches the machine.
 
-mod best_toolkit;
 mod board;
 mod compiler;
 mod containers;
@@ -11,10 +10,12 @@ mod jetson;
 mod matlab;
 mod toolkit;
 
+use super::plan::World;
+use super::remedy::Change;
 use crate::diagnose::cause::CauseId;
 use crate::diagnose::{Diagnosis, Severity};
+use crate::observe::inventory::Toolkit;
 
-pub use best_toolkit::best_toolkit;
 pub use driver::too_old as driver_too_old;
 
 use super::{Verdict, rule};
@@ -143,6 +144,31 @@ pub fn check(inventory: &Inventory, host: &Host) -> Verdict {
         }
     }
     combine(verdicts)
+}
+
+/// The toolkit that suits the GPUs, the driver, PyTorch and the compilers best.
+pub fn best_toolkit(inventory: &Inventory) -> Option<&Toolkit> {
+    // PyTorch builds its extensions only with an nvcc of its own major version.
+    let of_pytorch = inventory.pytorch().and_then(|torch| torch.cuda.as_ref());
+    let is_refused = |toolkit: &Toolkit| {
+        of_pytorch
+            .zip(toolkit.version.as_ref())
+            .is_some_and(|(own, other)| own.major() != other.major())
+    };
+    World::of_inventory(inventory)
+        .ranked(inventory.toolkit(), is_refused)
+        .first()
+        .copied()
+}
+
+/// The best toolkit, other than the one in use, that can compile and that suits.
+fn another(inventory: &Inventory, suits: impl Fn(&Toolkit) -> bool) -> Option<&Toolkit> {
+    let others = World::of_inventory(inventory).others(inventory.toolkit());
+    others.into_iter().find(|toolkit| suits(toolkit))
+}
+
+fn switch_to_another(inventory: &Inventory, suits: impl Fn(&Toolkit) -> bool) -> Option<Change> {
+    Some(Change::switch_toolkit(None, another(inventory, suits)?))
 }
 
 #[cfg(test)]

@@ -1,10 +1,10 @@
 //! Is there a complete toolkit, and does it build for the GPU?
 
-use super::best_toolkit::switch_to_another;
+use super::switch_to_another;
 use crate::base::text::some_of;
 use crate::base::{Capability, Path, Version};
 use crate::diagnose::cause::{Cause, ToolkitBrokenCase, ToolkitNotFoundCase};
-use crate::diagnose::compile::refused_target;
+use crate::diagnose::plan::{World, could_cure, refused_target};
 use crate::diagnose::remedy::{Change, Position};
 use crate::diagnose::{Diagnosis, Severity, Verdict};
 use crate::observe::inventory::tables::cuda::{self, Column};
@@ -255,9 +255,7 @@ pub fn target(inventory: &Inventory, verdict: &mut Verdict) {
     let Some(toolkit) = inventory.toolkit().filter(|toolkit| toolkit.nvcc.is_some()) else {
         return;
     };
-    let Some(release) = toolkit.version.as_ref().and_then(cuda::release) else {
-        return;
-    };
+    let release = toolkit.version.as_ref().and_then(cuda::release);
     for gpu in inventory.visible_gpus() {
         let Some(capability) = gpu.compute_capability else {
             continue;
@@ -266,14 +264,14 @@ pub fn target(inventory: &Inventory, verdict: &mut Verdict) {
             "{} has compute capability {capability}, from {}",
             gpu.name, gpu.source
         );
-        let capability = release.name_for(capability);
-        if release.builds_for(capability) {
-            verdict.pass(
+        let capability = release.map_or(capability, |release| release.name_for(capability));
+        match toolkit.builds_for(capability) {
+            Some(true) => verdict.pass(
                 format!("{} builds for {}", toolkit.label(), capability.target()),
                 [seen],
-            );
-        } else {
-            verdict.raise(refused_gpu(inventory, release, gpu, capability, seen));
+            ),
+            Some(false) => verdict.raise(refused_gpu(inventory, toolkit, gpu, capability, seen)),
+            None => {}
         }
     }
 }
@@ -282,22 +280,26 @@ pub fn target(inventory: &Inventory, verdict: &mut Verdict) {
 /// An older one runs nothing of it.
 fn refused_gpu(
     inventory: &Inventory,
-    release: &cuda::Release,
+    toolkit: &Toolkit,
     gpu: &Gpu,
     capability: Capability,
     seen: String,
 ) -> Diagnosis {
-    let refused = Diagnosis::new(refused_target(
-        capability.target(),
-        Some(release.cuda.clone()),
-        true,
-    ))
-    .because(seen)
-    .remedies(switch_to_another(inventory, |other| {
-        other.builds_for(capability) == Some(true)
-    }));
-    if release.lowest.is_none_or(|lowest| capability >= lowest) {
-        let what_runs = match release.nearest_target(capability) {
+    let (world, cause) = (
+        World::of_inventory(inventory),
+        refused_target(capability.target(), toolkit.release(), true),
+    );
+    let switch = switch_to_another(inventory, |other| {
+        could_cure(&cause, &world, toolkit, other)
+    });
+    let refused = Diagnosis::new(cause).because(seen).remedies(switch);
+    let release = toolkit.version.as_ref().and_then(cuda::release);
+    let is_reached = |gpu: Capability| match release {
+        Some(release) => release.lowest.is_none_or(|lowest| gpu >= lowest),
+        None => toolkit.target_for(gpu).is_some(),
+    };
+    if is_reached(capability) {
+        let what_runs = match toolkit.target_for(capability) {
             Some(near) if near.major() == capability.major() && !capability.is_tegra() => {
                 format!("machine code for {} does run on it", near.target())
             }
@@ -305,12 +307,9 @@ fn refused_gpu(
         };
         return refused.warning().because(what_runs);
     }
-    let has_usable_gpu = inventory
-        .visible_capabilities()
-        .iter()
-        .any(|other| Some(*other) >= release.lowest);
+    let is_confirmed = release.is_none_or(|release| release.is_confirmed(Column::Targets));
     refused.error_if(
-        !gpu.capability_is_guess && release.is_confirmed(Column::Targets) && !has_usable_gpu,
+        !gpu.capability_is_guess && is_confirmed && !world.gpus.iter().copied().any(is_reached),
     )
 }
 

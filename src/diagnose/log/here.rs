@@ -11,6 +11,7 @@ use crate::diagnose::cause::{
 };
 use crate::diagnose::classify::{LibraryCopy, Obstacle, Similar};
 use crate::diagnose::compile::{self, CompileFacts};
+use crate::diagnose::plan::World;
 use crate::diagnose::remedy::{Change, Position};
 use crate::diagnose::{Diagnosis, Severity, health, load};
 use crate::observe::binary::{self, Binary, names};
@@ -239,12 +240,7 @@ fn demand_a_driver(found: &mut Diagnosis) {
 }
 
 fn with_machine(machine: &Machine, diagnosis: Diagnosis) -> Diagnosis {
-    let usable = || {
-        machine
-            .toolkits()
-            .iter()
-            .find(|toolkit| toolkit.can_compile())
-    };
+    let usable = || World::of_machine(machine).others(None).first().copied();
     match diagnosis.cause.clone() {
         Cause::LibraryNotFound {
             library,

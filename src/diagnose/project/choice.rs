@@ -1,17 +1,15 @@
 //! One toolkit and one host compiler for the whole project.
 
 use crate::base::regex;
-use std::cmp::Reverse;
-
 use itertools::Itertools;
 
-use crate::base::{Capability, Path, PathBuf, Target};
+use crate::base::{Capability, PathBuf, Target};
 use crate::diagnose::Diagnosis;
-use crate::diagnose::cause::Cause;
-use crate::diagnose::compile::refused_target;
+use crate::diagnose::cause::{ArchUnsupportedCase, Cause};
+use crate::diagnose::plan::{self, World, refused_target};
 use crate::diagnose::porting;
 use crate::diagnose::python::building;
-use crate::diagnose::remedy::Change;
+use crate::diagnose::remedy::{Change, Remedy};
 use crate::observe::inventory::tables::cuda;
 use crate::observe::inventory::{Machine, Toolkit};
 use crate::observe::provider::catalogue;
@@ -21,6 +19,13 @@ use crate::observe::sources::Sources;
 
 /// The oldest target that every toolkit since CUDA 10 knows, for one that the tables lack.
 const COMMON_TARGET: Capability = Capability(75);
+
+/// What a project asks of a toolkit.
+pub struct Wishes {
+    pub sources: Sources,
+    /// The targets that its failing step names.
+    pub targets: Vec<Target>,
+}
 
 #[derive(Clone)]
 pub struct Choice<'a> {
@@ -76,9 +81,13 @@ impl<'a> Choice<'a> {
         directory_of_header(machine, self.toolkit, header)
     }
 
-    /// Why the project cannot be built with this toolkit as it is, by a scan of its sources.
-    pub fn objections(&self, machine: &Machine, sources: &Sources) -> Vec<Diagnosis> {
-        let mut objections = Vec::from_iter(self.against_gpu());
+    /// Why the project cannot be built with this toolkit as it is.
+    pub fn objections(&self, machine: &Machine, wishes: &Wishes) -> Vec<Diagnosis> {
+        let sources = &wishes.sources;
+        let mut objections = Vec::from_iter(
+            self.against_gpu()
+                .or_else(|| self.against_targets(&wishes.targets)),
+        );
         objections.extend(self.lacking_headers(machine, sources));
         if sources
             .includes()
@@ -105,6 +114,25 @@ impl<'a> Choice<'a> {
             .filter(|gpu| self.toolkit.builds_for(*gpu) == Some(false))?;
         let cause = refused_target(gpu.target(), self.toolkit.release(), true);
         Some(Diagnosis::new(cause).because(format!("the GPU is {}", gpu.target())))
+    }
+
+    /// A target that is newer than the toolkit was meant, so a toolkit that has it is preferred.
+    fn against_targets(&self, targets: &[Target]) -> Option<Diagnosis> {
+        let refused = targets
+            .iter()
+            .filter(|target| self.toolkit.builds_for(target.capability) == Some(false));
+        refused.copied().find_map(|target| {
+            let cause = refused_target(target, self.toolkit.release(), false);
+            let is_too_new = matches!(
+                cause,
+                Cause::ArchUnsupported {
+                    case: Some(ArchUnsupportedCase::TooNew),
+                    ..
+                }
+            );
+            is_too_new
+                .then(|| Diagnosis::new(cause).because(format!("the build asks for {target}")))
+        })
     }
 
     /// Only those that another toolkit has: any other may come from the system or the project.
@@ -179,49 +207,37 @@ fn is_only_stub(machine: &Machine, toolkit: &Toolkit, name: &str) -> bool {
 /// `current` is the one that the build uses, or would if it found any.
 pub fn alternatives<'a>(
     machine: &'a Machine,
-    sources: &Sources,
-    current: Option<&Path>,
+    wishes: &Wishes,
+    current: Option<&Toolkit>,
 ) -> Vec<Choice<'a>> {
-    let usable = machine
-        .toolkits()
-        .iter()
-        .filter(|toolkit| toolkit.can_compile());
-    let mut choices: Vec<Choice> = usable.map(|toolkit| Choice::of(machine, toolkit)).collect();
-    choices.sort_by_cached_key(|choice| {
-        let objections = choice.objections(machine, sources);
+    let objections = |toolkit: &'a Toolkit| {
+        let objections = Choice::of(machine, toolkit).objections(machine, wishes);
         let incurable = objections
             .iter()
             .filter(|found| found.remedies.is_empty())
             .count();
-        let has_no_compiler = machine.compilers_for(choice.toolkit).is_empty();
         tracing::info!(
             "{} has {} objections, {incurable} of them without a cure",
-            choice.toolkit.path,
+            toolkit.path,
             objections.len()
         );
+        // Another toolkit is a smaller change than an edit of the sources.
         (
-            choice.against_gpu().is_some(),
-            is_too_new_for_driver(machine, choice.toolkit),
-            incurable + usize::from(has_no_compiler),
-            // Another toolkit is a smaller change than an edit of the sources.
+            incurable + usize::from(machine.compilers_for(toolkit).is_empty()),
             !objections.is_empty(),
-            Some(choice.toolkit.path.as_path()) != current,
-            Reverse(choice.toolkit.version.clone()),
         )
-    });
-    choices
-}
-
-/// A driver runs what any toolkit of its own major release builds.
-fn is_too_new_for_driver(machine: &Machine, toolkit: &Toolkit) -> bool {
-    let supported = machine
-        .driver()
-        .cuda
-        .as_ref()
-        .filter(|_| machine.hints.gpu.is_none());
-    supported
-        .zip(toolkit.version.as_ref())
-        .is_some_and(|(driver, own)| own.major() > driver.major())
+    };
+    let usable = machine
+        .toolkits()
+        .iter()
+        .filter(|toolkit| toolkit.can_compile());
+    // With one toolkit there is no choice, and so no need to read the sources.
+    let ranked = match usable.exactly_one() {
+        Ok(only) => vec![only],
+        Err(_) => World::of_machine(machine).ranked(current, objections),
+    };
+    let usable = ranked.into_iter().filter(|toolkit| toolkit.can_compile());
+    usable.map(|toolkit| Choice::of(machine, toolkit)).collect()
 }
 
 /// Whether an error that no rule explains lies in a toolkit's headers, or names something of CUDA's.
@@ -236,55 +252,38 @@ fn speaks_of_cuda(fault: &Diagnosis, toolkit: &Toolkit) -> bool {
     errors.any(|line| of_cuda.is_match(line) || line.starts_with(toolkit.path.as_str()))
 }
 
-/// Whether a fault that nothing cured with one toolkit may be absent with another.
-pub fn could_cure(machine: &Machine, fault: &Diagnosis, old: &Choice, new: &Choice) -> bool {
-    let (old_release, new_release) = (old.toolkit.release(), new.toolkit.release());
+/// Whether it is worth building the whole project again with another toolkit, for a fault that nothing
+/// has cured with this one. The planner's answer is narrowed by what the toolkits' files show.
+pub fn is_worth_switching(
+    machine: &Machine,
+    fault: &Diagnosis,
+    old: &Choice,
+    new: &Choice,
+) -> bool {
+    let is_stub_in = |choice: &Choice, library: &str| {
+        let name = linker::library_in(library).unwrap_or(library);
+        is_only_stub(machine, choice.toolkit, name.trim_start_matches("CUDA::"))
+    };
     if new.against_gpu().is_some() && old.against_gpu().is_none() {
         return false;
     }
+    let could_cure = plan::could_cure(
+        &fault.cause,
+        &World::of_machine(machine),
+        old.toolkit,
+        new.toolkit,
+    );
     match &fault.cause {
         Cause::HeaderNotFound { header, .. } => new.directory_of_header(machine, header).is_some(),
-        Cause::LibraryNotFound { library, .. } => {
-            let name = linker::library_in(library)
-                .unwrap_or(library)
-                .trim_start_matches("CUDA::");
-            new.toolkit.has_part(name) && !is_only_stub(machine, new.toolkit, name)
-        }
-        Cause::RemovedApi {
-            last_cuda: Some(last),
-            ..
-        } => new_release.is_some_and(|release| release <= *last),
-        Cause::ArchUnsupported {
-            target: Some(target),
-            ..
-        } => new.toolkit.builds_for(target.capability) == Some(true),
-        Cause::NewerApi { .. } | Cause::GlibcClash { .. } | Cause::UnsupportedHost { .. } => {
-            new_release > old_release
-        }
+        Cause::LibraryNotFound { library, .. } => could_cure && !is_stub_in(new, library),
+        Cause::LoaderLibraryNotFound { library, .. } => is_stub_in(old, library),
+        // The failing file has been compiled alone with each toolkit.
         Cause::BuildFailed { .. } => {
-            new_release < old_release && speaks_of_cuda(fault, old.toolkit)
+            let has_worked = |remedy: &Remedy| matches!(&remedy.change, Change::SwitchToolkit(it) if it.to.path == new.toolkit.path);
+            fault.remedies.iter().any(has_worked)
+                || (new.toolkit.release() < old.toolkit.release()
+                    && speaks_of_cuda(fault, old.toolkit))
         }
-        Cause::LanguageStandard { .. }
-        | Cause::StaticTemplateStub { .. }
-        | Cause::RemovedApi { .. }
-        | Cause::PtxTooNew { .. }
-        | Cause::ToolkitMixed { .. } => new_release < old_release,
-        Cause::LoaderLibraryNotFound { library, .. } => is_only_stub(
-            machine,
-            old.toolkit,
-            linker::library_in(library).unwrap_or(library),
-        ),
-        Cause::ToolkitMismatch { built_with, .. } => built_with
-            .as_ref()
-            .zip(new_release)
-            .is_some_and(|(built, new)| built.major() == new.major() && *built <= new),
-        Cause::PythonToolkitMismatch { .. } => {
-            building::against_toolkit(machine, new.toolkit).is_none()
-        }
-        Cause::ToolkitNotFound { .. } | Cause::MissingLibrary { .. } => true,
-        Cause::CudaDisabled { library } => library
-            .as_ref()
-            .is_none_or(|name| new.toolkit.has_part(name)),
-        _ => false,
+        _ => could_cure,
     }
 }

@@ -83,6 +83,10 @@ impl<'a> ProjectFacts<'a> {
         self.machine.host.which("nvcc").is_some()
     }
 
+    pub fn has_cuda_sources(&self) -> bool {
+        self.known.iter().any(|file| file.extension() == Some("cu"))
+    }
+
     pub fn toolkit_of(&self, file: &Path) -> Option<&'a Toolkit> {
         self.machine.toolkit_of(file)
     }
@@ -111,11 +115,6 @@ impl<'a> ProjectFacts<'a> {
         Some(known.unwrap_or_else(|| self.machine.describe_compiler(&path)))
     }
 
-    /// The host compilers that the toolkit accepts, best first.
-    pub fn accepted_compilers(&self) -> Vec<&'a Tool> {
-        self.machine.compilers_for(self.choice.toolkit)
-    }
-
     /// The command's arguments, with those that nvcc takes from the environment.
     pub fn all_arguments(&self, command: &Command) -> Vec<Argument> {
         let facts = self.of_command(command);
@@ -142,12 +141,8 @@ impl<'a> ProjectFacts<'a> {
     }
 
     pub fn finds_header(&self, command: &Command, header: &str) -> bool {
-        let named = command
-            .arguments
-            .iter()
-            .filter_map(|argument| argument.value(&["-I", "-isystem"]));
-        let mut directories: Vec<PathBuf> =
-            named.chain(SYSTEM_HEADERS).map(PathBuf::from).collect();
+        let mut directories = command.include_directories();
+        directories.extend(SYSTEM_HEADERS.map(PathBuf::from));
         for variable in ["CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH"] {
             directories.extend(self.listed_in(command, variable));
         }
@@ -235,14 +230,20 @@ impl<'a> ProjectFacts<'a> {
 
     /// The sources of a step, with the project's headers that they include.
     pub fn sources_of(&self, step: &Command) -> Sources {
-        Sources::reached_from(&self.machine.host, &source_paths(step), self.known)
+        Sources::reached_from(
+            &self.machine.host,
+            &source_paths(step),
+            self.known,
+            &step.include_directories(),
+        )
     }
 
     /// The same for all that the build is believed to compile, and this step.
     pub fn sources(&self, step: Option<&Command>) -> Sources {
         let mut roots = self.roots.to_vec();
         roots.extend(step.map(source_paths).unwrap_or_default());
-        Sources::reached_from(&self.machine.host, &roots, self.known)
+        let search_path = step.map(Command::include_directories).unwrap_or_default();
+        Sources::reached_from(&self.machine.host, &roots, self.known, &search_path)
     }
 
     /// Returns the same sources, with the other files that a port of a warp function must consider.

@@ -8,7 +8,7 @@ mod products;
 mod rules;
 pub mod toolkit_paths;
 
-pub use choice::{Choice, alternatives, could_cure};
+pub use choice::{Choice, Wishes, alternatives, is_worth_switching};
 pub use facts::ProjectFacts;
 pub use rules::{absent, commands, messages, sources, targets};
 

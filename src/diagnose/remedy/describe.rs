@@ -67,6 +67,9 @@ impl Change {
             Self::RespellResponseFiles { first } => {
                 format!("Write --options-file {first} in place of @{first}")
             }
+            Self::Recompile { files, change, .. } if files.is_empty() => {
+                format!("Compile with {}", change.flags())
+            }
             Self::Recompile { files, change, .. } => {
                 format!("Compile {} with {}", some(files), change.flags())
             }
@@ -120,6 +123,10 @@ impl Change {
         match self {
             Self::SetTargets { targets, .. } => format!("Build for {}", some(targets)),
             Self::RemoveTargets { fallback, .. } => format!("Build for {fallback}"),
+            Self::SetVariable {
+                name,
+                value: Some(value),
+            } => format!("Set {name} to {value}"),
             Self::Recompile {
                 change: CompileChange::SetTargets(targets),
                 ..

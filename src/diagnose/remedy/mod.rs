@@ -278,6 +278,15 @@ impl Change {
         }
     }
 
+    /// For every step that the change concerns, where the steps themselves are not known.
+    pub fn recompile_all(change: CompileChange) -> Self {
+        Self::Recompile {
+            files: Vec::new(),
+            steps: Vec::new(),
+            change,
+        }
+    }
+
     pub fn replace(old: &Argument, new: impl ToString) -> Self {
         Self::Replace {
             old: old.clone(),

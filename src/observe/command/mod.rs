@@ -278,6 +278,17 @@ impl Command {
         self.value(&OUTPUT).map_or_else(default, String::from)
     }
 
+    /// Where it is told to look for headers.
+    pub fn include_directories(&self) -> Vec<PathBuf> {
+        let named = self
+            .arguments
+            .iter()
+            .filter_map(|argument| argument.value(&["-I", "-isystem"]));
+        named
+            .map(|directory| self.directory.join(directory))
+            .collect()
+    }
+
     pub fn output_path(&self) -> PathBuf {
         self.directory.join(self.output())
     }

@@ -71,7 +71,7 @@ pub fn is_cxx_compiler(tool: &Tool) -> bool {
     tool.name.contains("++")
 }
 
-pub(super) fn accepted<'a>(compilers: &'a [Tool], toolkit: &super::Toolkit) -> Vec<&'a Tool> {
+pub fn accepted<'a>(compilers: &'a [Tool], toolkit: &super::Toolkit) -> Vec<&'a Tool> {
     let accepted = compilers
         .iter()
         .filter(|tool| is_cxx_compiler(tool) && toolkit.accepts(tool));

@@ -28,6 +28,7 @@ use serde::{Deserialize, Serialize};
 
 pub use addon::Addon;
 pub use board::{Board, BoardKind};
+pub use compiler::accepted as accepted_compilers;
 pub use compiler::{Tool, is_cxx_compiler};
 pub use docker::Docker;
 pub use driver::{Driver, LibraryState};

@@ -1,4 +1,4 @@
-//! Which of a project's files an #include means, when the compiler's search path is not known.
+//! Which of a project's files an #include means.
 
 use camino::Utf8Component;
 use rustc_hash::FxHashMap;
@@ -8,6 +8,9 @@ use crate::base::{Path, PathBuf};
 
 pub struct Headers<'a> {
     by_file_name: FxHashMap<&'a str, Vec<(usize, PathBuf)>>,
+    by_path: FxHashMap<PathBuf, usize>,
+    /// The compiler's -I directories, as far as they are known.
+    search_path: &'a [PathBuf],
 }
 
 impl<'a> Headers<'a> {
@@ -20,21 +23,43 @@ impl<'a> Headers<'a> {
                 .or_default()
                 .push((place, normalised(path)));
         }
-        Self { by_file_name }
+        let files = by_file_name.values().flat_map(|files| files.iter().rev());
+        let by_path = files.map(|(place, path)| (path.clone(), *place)).collect();
+        Self {
+            by_file_name,
+            by_path,
+            search_path: &[],
+        }
     }
 
-    /// The place of the file beside the includer, else of the nearest whose path ends the same.
+    pub fn searching(self, search_path: &'a [PathBuf]) -> Self {
+        Self {
+            search_path,
+            ..self
+        }
+    }
+
+    /// The place of the file beside the includer or on the search path, else of the nearest whose path ends the same.
     pub fn find(&self, include: &Include) -> Option<usize> {
         let header = Path::new(&include.header);
         let candidates = self.by_file_name.get(header.file_name()?)?;
-        let beside = normalised(&include.file.parent()?.join(header));
+        let mut directories = include
+            .file
+            .parent()
+            .into_iter()
+            .chain(self.search_path.iter().map(PathBuf::as_path));
+        if let Some(place) =
+            directories.find_map(|directory| self.by_path.get(&normalised(&directory.join(header))))
+        {
+            return Some(*place);
+        }
         let suffix: PathBuf = normalised(header)
             .iter()
             .skip_while(|part| *part == "..")
             .collect();
         let nearness = |path: &Path| {
             let shared = path.iter().zip(&include.file).take_while(|(a, b)| a == b);
-            (path == beside, shared.count())
+            shared.count()
         };
         let matching = candidates
             .iter()

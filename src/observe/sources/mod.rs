@@ -86,9 +86,15 @@ impl Sources {
     }
 
     /// `roots` and, transitively, the headers among `known` that they include.
-    pub fn reached_from(host: &Host, roots: &[PathBuf], known: &[PathBuf]) -> Self {
+    /// `search_path` has the build's -I directories, which decide between headers of the same name.
+    pub fn reached_from(
+        host: &Host,
+        roots: &[PathBuf],
+        known: &[PathBuf],
+        search_path: &[PathBuf],
+    ) -> Self {
         Self {
-            files: Self::read_with_headers(host, roots, known),
+            files: Self::read_with_headers(host, roots, known, search_path),
             other_callers: Vec::new(),
         }
     }
@@ -104,14 +110,19 @@ impl Sources {
                 .iter()
                 .filter(|it| it.extension() == Some("cu") && is_new(it));
             let roots = roots.cloned().collect_vec();
-            self.other_callers = Self::read_with_headers(host, &roots, known);
+            self.other_callers = Self::read_with_headers(host, &roots, known, &[]);
             self.other_callers.retain(|file| is_new(&file.path));
         }
         self
     }
 
-    fn read_with_headers(host: &Host, roots: &[PathBuf], known: &[PathBuf]) -> Vec<SourceFile> {
-        let headers = Headers::among(known.iter().map(PathBuf::as_path));
+    fn read_with_headers(
+        host: &Host,
+        roots: &[PathBuf],
+        known: &[PathBuf],
+        search_path: &[PathBuf],
+    ) -> Vec<SourceFile> {
+        let headers = Headers::among(known.iter().map(PathBuf::as_path)).searching(search_path);
         let mut waiting: VecDeque<PathBuf> = roots.iter().cloned().collect();
         let mut seen = FxHashSet::default();
         let mut files = Vec::new();
@@ -236,7 +247,7 @@ mod tests {
         let host = Host::default();
         let known = Sources::paths_below(&host, top);
         assert_eq!(known.len(), 4);
-        let sources = Sources::reached_from(&host, &[top.join("src/a.cu")], &known);
+        let sources = Sources::reached_from(&host, &[top.join("src/a.cu")], &known, &[]);
         let names = sources
             .files
             .iter()

@@ -9,6 +9,8 @@ use crate::base::{Target, regex};
 pub struct TargetNumbers {
     /// The variables whose values end up after `sm_` or `compute_`.
     variables: HashSet<String>,
+    /// The variables whose values become macros of the program. Such a name may only sound like a target.
+    constants: HashSet<String>,
 }
 
 impl TargetNumbers {
@@ -16,8 +18,13 @@ impl TargetNumbers {
         let after_prefix = regex!(r#"(?:\b(?:sm|compute)_|CUDA_ARCHITECTURES\s+"?)\$+[({]?(\w+)"#);
         let loop_over =
             regex!(r"\bfor(?:each)?[ (]+(\w+)(?:, *| +(?:in|IN LISTS) +| +)\$?[({]?([A-Za-z_]\w*)");
-        let mut variables = HashSet::new();
+        let as_macro = regex!(r#"(?:^|[\s"'=])-D ?(\w+)=\$+[({]?(\w+)"#);
+        let (mut variables, mut constants) = (HashSet::new(), HashSet::new());
         for text in texts {
+            let macros = as_macro
+                .captures_iter(text)
+                .filter(|found| !regex!("(?i)cmake|arch").is_match(&found[1]));
+            constants.extend(macros.map(|found| found[2].to_owned()));
             let direct = after_prefix.captures_iter(text);
             variables.extend(direct.map(|found| found[1].to_owned()));
             for found in loop_over.captures_iter(text) {
@@ -26,7 +33,10 @@ impl TargetNumbers {
                 }
             }
         }
-        Self { variables }
+        Self {
+            variables,
+            constants,
+        }
     }
 
     /// The line with `new` wherever `old` stands for a target.
@@ -42,6 +52,9 @@ impl TargetNumbers {
         is_old: impl Fn(Target) -> bool,
         new: Target,
     ) -> String {
+        if is_row_of_table(&format!("{before}{text}")) {
+            return text.into();
+        }
         replace_numbers(
             text,
             |start, target| is_old(target) && self.is_target(&format!("{before}{start}")),
@@ -64,9 +77,19 @@ impl TargetNumbers {
             r#"(?:-D)?([A-Za-z_]\w*)(?::STRING)?(?:\s*[:?+]*=|\s+in\s|,|\s)[\s"'(\[]*"#,
             r#"(?:[0-9.]+[af]?(?:-real|-virtual|\+PTX)?[\s;,"']+)*$"#
         ));
-        capture(owner_of_list, before)
-            .is_some_and(|name| self.variables.contains(name) || is_named_for_targets(name))
+        capture(owner_of_list, before).is_some_and(|name| {
+            self.variables.contains(name)
+                || (is_named_for_targets(name) && !self.constants.contains(name))
+        })
     }
+}
+
+/// A line that gives an architecture's name with its number states a fact, which an edit would make false.
+fn is_row_of_table(line: &str) -> bool {
+    let name = regex!(
+        r"(?i)(?:fermi|kepler|maxwell|pascal|volta|turing|ampere|ada|hopper|blackwell)_?(\d{2,3})\b"
+    );
+    capture(name, line).is_some_and(|number| line.matches(number).count() > 1)
 }
 
 /// `9.0` for sm_90.
@@ -112,13 +135,15 @@ fn without_repeats(text: &str, new: Target) -> String {
         regex::escape(&dotted(new)),
         number,
     ];
-    items.iter().fold(text.to_owned(), |text, item| {
-        match regex::Regex::new(&format!(
-            r#"(^|[\s"'(;=])({item})(?:[\s;]+{item})+($|[\s"');])"#
-        )) {
-            Ok(repeated) => repeated.replace_all(&text, "$1$2$3").into_owned(),
-            Err(_) => text,
+    items.iter().fold(text.to_owned(), |mut text, item| {
+        // Only other targets may stand between the two, since anything else may start another list.
+        let other = r#"(?:[\s;]+(?:"?[0-9][0-9.]*[af]?(?:-real|-virtual|\+PTX)?"?|-gencode[= ]+arch=\w+,code=\w+))"#;
+        let pattern = format!(r#"((?:^|[\s"'(;=]){item}{other}*?)[\s;]+{item}($|[\s"');])"#);
+        let repeated = regex::Regex::new(&pattern).expect("a valid pattern");
+        while repeated.is_match(&text) {
+            text = repeated.replace(&text, "$1$2").into_owned();
         }
+        text
     })
 }
 
@@ -157,10 +182,28 @@ mod tests {
     }
 
     #[test]
+    fn a_target_that_the_list_has_already_is_named_once() {
+        assert_eq!(rewritten("SMS ?= 50 80 90"), "SMS ?= 90 80");
+        assert_eq!(
+            rewritten("set(CMAKE_CUDA_ARCHITECTURES \"90;72;50\")"),
+            "set(CMAKE_CUDA_ARCHITECTURES \"90;72\")"
+        );
+    }
+
+    #[test]
+    fn a_variable_that_only_becomes_a_macro_is_no_target() {
+        let numbers = TargetNumbers::of(["nvcc -arch=sm_$(SM) -DCAP=$(CAP) -DSM=$(SM) a.cu"]);
+        let new = crate::base::Capability(90).target();
+        assert_eq!(numbers.replace("CAP = 50", "50", new), "CAP = 50");
+        assert_eq!(numbers.replace("SM = 50", "50", new), "SM = 90");
+    }
+
+    #[test]
     fn other_numbers_stay() {
         for line in [
             "SEARCH_DEPTH = 50",
             "SM_COUNT = 50",
+            "check_cuda_arch(MAXWELL50 sm_50)",
             "NUM_SMS = 50",
             "COMPUTE_STEPS := 50",
             "ARCH = 150 500",

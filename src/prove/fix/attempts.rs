@@ -99,6 +99,10 @@ impl Attempts<'_> {
                         .changed(|recipe| recipe.export("LD_LIBRARY_PATH", rest.iter().join(":"))),
                 ]
             }
+            Change::SetVariable {
+                name,
+                value: Some(value),
+            } => vec![self.recipe().changed(|recipe| recipe.export(name, value))],
             Change::Rebuild(files) => vec![
                 self.recipe()
                     .changed(|recipe| recipe.stale.extend(files.iter().cloned())),
@@ -193,11 +197,17 @@ impl Attempts<'_> {
                     .each_rewritten(&rewriters::plain_numbers(is_named, choice.target)),
             );
         }
-        recipes.extend(
-            self.settings
-                .all_rewritten(&rewriters::detection(choice.target)),
-        );
-        recipes.extend(self.ways(Need::Target(choice), self.recipe()));
+        let mut general = self
+            .settings
+            .all_rewritten(&rewriters::detection(choice.target));
+        let options = self.ways(Need::Target(choice), self.recipe());
+        // An option of the command is a smaller change than an edit.
+        let first_edit = general
+            .iter()
+            .position(|recipe| recipe.edits != self.recipe().edits);
+        let place = first_edit.unwrap_or(general.len());
+        general.splice(place..place, options.iter().take(1).cloned());
+        recipes.extend(general.into_iter().chain(options));
         // nvcc takes the last -arch, and never looks at an earlier one.
         if step.is_some_and(|step| step.value(&["-arch", "--gpu-architecture"]).is_some()) {
             recipes.extend(self.nvcc_flag_by_environment(&format!("-arch={}", choice.target)));
@@ -266,9 +276,14 @@ impl Attempts<'_> {
             }
         };
         // An object from before this run would not be compiled again.
-        let paths = files
+        let mut paths = files
             .iter()
-            .filter_map(|file| Some(normal(&link?.directory.join(file))));
+            .filter_map(|file| Some(normal(&link?.directory.join(file))))
+            .collect_vec();
+        if let Some(link) = link.filter(|link| files.is_empty() && !link.only_compiles()) {
+            let inputs = self.facts.own_inputs(link).into_iter();
+            paths.extend(inputs.filter(|input| self.facts.has_source_for(input.as_str())));
+        }
         let is_from_before = |path: &Path| {
             path.extension() == Some("o")
                 && path.starts_with(self.facts.top)
@@ -278,7 +293,10 @@ impl Attempts<'_> {
                     .iter()
                     .any(|step| normal(&step.output_path()) == path)
         };
-        let old: Vec<_> = paths.filter(|path| is_from_before(path)).collect();
+        let old: Vec<_> = paths
+            .into_iter()
+            .filter(|path| is_from_before(path))
+            .collect();
         recipes
             .iter_mut()
             .for_each(|recipe| recipe.stale.extend(old.iter().cloned()));

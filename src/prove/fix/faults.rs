@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::guesses;
 use crate::base::{Path, regex};
 use crate::diagnose::cause::{Cause, CauseId};
 use crate::diagnose::project::targets::uncovered;
@@ -88,6 +89,8 @@ impl Examiner<'_> {
         }
         if faults.is_empty() {
             let unexplained = run.unexplained(&self.words[0]);
+            let guess = guesses::for_unexplained(self, &unexplained, step)?;
+            let unexplained = unexplained.remedies(guess);
             faults.push(Fault {
                 step: step.cloned(),
                 ..unexplained.into()

@@ -8,6 +8,7 @@ mod attempts;
 mod edits;
 mod examination;
 mod faults;
+mod guesses;
 mod kernels;
 mod outcome;
 mod patch;

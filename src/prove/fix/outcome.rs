@@ -7,6 +7,7 @@ use super::results::Results;
 use super::top::Places;
 use super::workspace::Workspace;
 use crate::base::{Path, PathBuf};
+use crate::diagnose::cause::{BuildFailedCase, Cause};
 use crate::diagnose::context::Context;
 use crate::diagnose::project::Fault;
 use crate::diagnose::remedy::{Change, ProjectChange};
@@ -55,7 +56,10 @@ impl Cure {
     }
 }
 
-fn cured_by(diagnosis: Diagnosis, change: Change) -> Diagnosis {
+fn cured_by(mut diagnosis: Diagnosis, change: Change) -> Diagnosis {
+    if let Cause::BuildFailed { case } = &mut diagnosis.cause {
+        *case = Some(BuildFailedCase::CuredByTrial);
+    }
     Diagnosis {
         remedies: Vec::new(),
         severity: Severity::Error,

@@ -113,13 +113,23 @@ pub fn nvcc_flag<'a>(flag: &str) -> Rewriter<'a> {
 
 /// Adds a flag to each line on which the host's compiler compiles.
 pub fn host_flag<'a>(flag: &str) -> Rewriter<'a> {
+    // `install -c` and `sh -c` have the same option, so the line must name a compiler before it.
+    let call = regex!(concat!(
+        r#"(?:^|[\s@"/-])(?:(?:[gc]\+\+|g?cc|clang(?:\+\+)?|mpi(?:cc|cxx|c\+\+))(?:-[\d.]+)?"#,
+        r#"|\$[({]?(?i:\w*(?:CC|CXX|CPP|GPP|COMPILE\w*))(?:\.\w+)?[)}]?)"?(?:\s[^;&|]*?)?( -c )"#
+    ));
     let flag = flag.to_owned();
-    Box::new(
-        move |before, text| match regex!("(?i)nvcc").is_match(&format!("{before}{text}")) {
-            true => text.into(),
-            false => text.replacen(" -c ", &format!(" {flag} -c "), 1),
-        },
-    )
+    Box::new(move |before, text| {
+        let is_nvcc = regex!("(?i)nvcc").is_match(&format!("{before}{text}"));
+        match call.captures(text).and_then(|found| found.get(1)) {
+            Some(option) if !is_nvcc => format!(
+                "{} {flag}{}",
+                &text[..option.start()],
+                &text[option.start()..]
+            ),
+            _ => text.into(),
+        }
+    })
 }
 
 #[cfg(test)]
@@ -144,6 +154,26 @@ mod tests {
         let renamed =
             directory_name("lib64", "lib")("", "$TOP/lib64 {'lib64': join(top, 'lib64')}");
         assert_eq!(renamed, "$TOP/lib {'lib64': join(top, 'lib')}");
+    }
+
+    #[test]
+    fn a_host_flag_goes_only_to_a_compiler() {
+        let rewriter = host_flag("-fPIC");
+        for line in [
+            "\t$(CXX) -O2 -c a.cpp",
+            "\t@g++-12 -c a.cpp",
+            "cd src && /usr/bin/gcc -c a.c",
+            "\t$(COMPILE.c) -c a.c",
+        ] {
+            assert_eq!(rewriter("", line), line.replace(" -c ", " -fPIC -c "));
+        }
+        for line in [
+            "\tinstall -c app bin",
+            "\tgcc a.o && sh -c true",
+            "\t$(NVCC) -c a.cu",
+        ] {
+            assert_eq!(rewriter("", line), line);
+        }
     }
 
     #[test]

@@ -14,7 +14,8 @@ use super::workspace::Workspace;
 use crate::base::PathBuf;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::cause::CauseId;
-use crate::diagnose::project::{self, Choice, Fault, ProjectFacts};
+use crate::diagnose::project::{self, Choice, Fault, ProjectFacts, Wishes};
+use crate::observe::command::{Command, targets};
 use crate::observe::inventory::{Machine, Toolkit};
 use crate::observe::script::normal;
 use crate::observe::sources::Sources;
@@ -56,12 +57,22 @@ pub fn search_with_each(
         progress,
         known,
     };
-    let sources = Sources::reached_from(&machine.host, &baseline.roots, &baseline.known);
-    let mut choices = project::alternatives(
-        machine,
-        &sources,
-        baseline.current.map(|it| it.path.as_path()),
-    );
+    let failed = run.failed_command().or(run.failed_nvcc.as_ref());
+    let flags = failed
+        .iter()
+        .flat_map(|step| &step.arguments)
+        .filter(|it| targets::is_target_flag(it));
+    let search_path = failed.map(Command::include_directories).unwrap_or_default();
+    let wishes = Wishes {
+        sources: Sources::reached_from(
+            &machine.host,
+            &baseline.roots,
+            &baseline.known,
+            &search_path,
+        ),
+        targets: flags.flat_map(targets::named_in).collect(),
+    };
+    let mut choices = project::alternatives(machine, &wishes, baseline.current);
     if run.has_succeeded() {
         // What has compiled outranks any scan.
         choices
@@ -84,7 +95,7 @@ pub fn search_with_each(
     }
     let start = prepared(workspace, own);
     baseline
-        .search(workspace, choices, &start, faults_with, &sources)
+        .search(workspace, choices, &start, faults_with, &wishes)
         .map(Some)
 }
 
@@ -116,10 +127,10 @@ impl<'a> Baseline<'a> {
         mut choices: Vec<Choice<'a>>,
         start: &Recipe,
         own_faults: Vec<Fault>,
-        sources: &Sources,
+        wishes: &Wishes,
     ) -> io::Result<Outcome> {
         let mut choice = choices.remove(0);
-        let mut reasons = self.objections_to_current(&choice, sources);
+        let mut reasons = self.objections_to_current(&choice, wishes);
         let mut best: Option<Outcome> = None;
         let after_own_build = workspace.checkpoint()?;
         loop {
@@ -137,9 +148,9 @@ impl<'a> Baseline<'a> {
                 .take()
                 .filter(|earlier| !has_got_further(&outcome, earlier))
                 .unwrap_or(outcome);
-            let next = choices
-                .iter()
-                .position(|next| project::could_cure(self.machine, &obstacle, &choice, next));
+            let next = choices.iter().position(|next| {
+                project::is_worth_switching(self.machine, &obstacle, &choice, next)
+            });
             let Some(next) = next.filter(|_| workspace.builds < MOST_BUILDS) else {
                 return Ok(furthest);
             };
@@ -158,13 +169,13 @@ impl<'a> Baseline<'a> {
         }
     }
 
-    fn objections_to_current(&self, choice: &Choice, sources: &Sources) -> Vec<Diagnosis> {
+    fn objections_to_current(&self, choice: &Choice, wishes: &Wishes) -> Vec<Diagnosis> {
         let current = self.current.filter(|_| !self.is_current(choice));
         let mut objections = current
-            .map(|it| Choice::of(self.machine, it).objections(self.machine, sources))
+            .map(|it| Choice::of(self.machine, it).objections(self.machine, wishes))
             .unwrap_or_default();
         // What the chosen toolkit has against the project too is no reason for it.
-        let shared = choice.objections(self.machine, sources);
+        let shared = choice.objections(self.machine, wishes);
         objections.retain(|objection| shared.iter().all(|other| other.cause != objection.cause));
         objections
     }
@@ -206,7 +217,7 @@ fn toolkit_used<'m>(machine: &'m Machine, run: &Run) -> Option<&'m Toolkit> {
     steps.find_map(|step| machine.toolkit_of_nvcc(step))
 }
 
-/// The sources of the steps that were seen or are planned; with no plan, those that a build file names.
+/// The sources of the steps that were seen or are planned; with no plan or no such source, those that a build file names.
 fn roots(workspace: &Workspace, own: &Recipe, run: &Run, known: &[PathBuf]) -> Vec<PathBuf> {
     let systems = systems::of(workspace.view(own));
     let planned = systems
@@ -224,7 +235,8 @@ fn roots(workspace: &Workspace, own: &Recipe, run: &Run, known: &[PathBuf]) -> V
                 .map(|source| normal(&step.directory.join(source)))
         })
         .collect();
-    if planned.is_empty() {
+    // After the user's own failed build only the link is left to run, and its objects' sources are not seen.
+    if planned.is_empty() || roots.is_empty() {
         let files: Vec<_> = systems.iter().flat_map(|system| system.files()).collect();
         let is_named = |source: &&PathBuf| {
             let name = source

@@ -7,6 +7,7 @@ use crate::base::PathBuf;
 use crate::diagnose::cause::{
     ArchMismatchCase, Cause, CauseId, DriverMissingCase, MissingInContainerCase,
 };
+use crate::diagnose::plan::{Toolchain, World, plan};
 use crate::diagnose::remedy::{Attempt, Change, Remedy};
 use crate::diagnose::{Diagnosis, Verdict, log};
 use crate::observe::inventory::{Inventory, Tool, Toolkit};
@@ -15,8 +16,6 @@ use crate::observe::search::is_stub;
 
 /// Each costs a build, which takes ten seconds on a small board.
 const MOST_RETRIES: usize = 4;
-/// Where the cause is unknown, this leaves half of the retries for other toolkits.
-const MOST_COMPILERS_ON_A_GUESS: usize = 2;
 /// Enough to show what stops a probe.
 const ERRORS_SHOWN: usize = 3;
 
@@ -128,7 +127,7 @@ impl<'a> Retrier<'a> {
             }
             explained.push(diagnosis.id());
             if probe.status == Status::Failed
-                && let Some(remedy) = self.find_remedy(diagnosis.id(), probe)
+                && let Some(remedy) = self.find_remedy(&diagnosis.cause, probe)
             {
                 put_first(&mut diagnosis, remedy);
             }
@@ -211,9 +210,9 @@ impl<'a> Retrier<'a> {
     }
 
     /// The first alternative with which the probe passes.
-    fn find_remedy(&self, id: CauseId, failed: &Probe) -> Option<Remedy> {
+    fn find_remedy(&self, cause: &Cause, failed: &Probe) -> Option<Remedy> {
         let spec = spec::all().iter().find(|spec| spec.name == failed.name)?;
-        for alternative in self.alternatives(id).into_iter().take(MOST_RETRIES) {
+        for alternative in self.alternatives(cause).into_iter().take(MOST_RETRIES) {
             if ProbeRunner::new()
                 .ok()?
                 .run(spec, &alternative.setup)
@@ -239,58 +238,44 @@ impl<'a> Retrier<'a> {
         None
     }
 
-    fn alternatives(&self, id: CauseId) -> Vec<Alternative<'a>> {
-        let (same, own) = (Alternative::of(self.setup), self.setup.toolkit);
-        match id {
-            CauseId::UnsupportedHost | CauseId::HostNotFound => self.other_compilers(),
-            CauseId::NvccSymlink => {
-                Vec::from_iter(same.with_toolkit(own, Change::put_on_path(own), self.inventory))
-            }
-            CauseId::StubLoaded => Vec::from_iter(same.without_stubs()),
-            CauseId::ProbeFailed => self
-                .other_compilers()
-                .into_iter()
-                .take(MOST_COMPILERS_ON_A_GUESS)
-                .chain(self.other_toolkits())
-                .collect(),
-            CauseId::GlibcClash
-            | CauseId::ToolkitBroken
-            | CauseId::ArchUnsupported
-            | CauseId::ArchMismatch
-            | CauseId::DriverTooOld
-            | CauseId::NoKernelImage
-            | CauseId::L4tMismatch => self.other_toolkits(),
-            _ => Vec::new(),
-        }
-    }
-
-    fn other_compilers(&self) -> Vec<Alternative<'a>> {
-        let current = self.inventory.host_compiler().map(Tool::label);
-        let others = self
-            .inventory
-            .compilers_for(self.setup.toolkit)
-            .into_iter()
-            .filter(|tool| Some(tool.label()) != current);
-        others
-            .filter_map(|tool| Alternative::of(self.setup).with_compiler(tool))
-            .collect()
-    }
-
-    fn other_toolkits(&self) -> Vec<Alternative<'a>> {
-        let others = self
-            .inventory
-            .toolkits
-            .iter()
-            .filter(|other| !other.in_use && other.can_compile());
-        others
-            .filter_map(|other| {
-                Alternative::of(self.setup).with_toolkit(
-                    other,
-                    Change::switch_toolkit(None, other),
+    fn alternatives(&self, cause: &Cause) -> Vec<Alternative<'a>> {
+        let (same, own) = (|| Alternative::of(self.setup), self.setup.toolkit);
+        let used = Toolchain {
+            toolkit: own,
+            compiler: self.inventory.host_compiler(),
+            named_compiler: None,
+        };
+        let with = |change: Change| match &change {
+            Change::SetHostCompiler { compiler, .. } => same().with_compiler(
+                self.inventory
+                    .compilers
+                    .iter()
+                    .find(|tool| tool.path == *compiler)?,
+            ),
+            Change::SwitchToolkit(switch) => {
+                let toolkit = self
+                    .inventory
+                    .toolkits
+                    .iter()
+                    .find(|it| it.path == switch.to.path)?;
+                same().with_toolkit(
+                    toolkit,
+                    Change::switch_toolkit(None, toolkit),
                     self.inventory,
                 )
-            })
-            .collect()
+            }
+            _ => None,
+        };
+        match cause.id() {
+            CauseId::NvccSymlink => {
+                Vec::from_iter(same().with_toolkit(own, Change::put_on_path(own), self.inventory))
+            }
+            CauseId::StubLoaded => Vec::from_iter(same().without_stubs()),
+            _ => plan(cause, &World::of_inventory(self.inventory), &used)
+                .into_iter()
+                .filter_map(with)
+                .collect(),
+        }
     }
 }
 

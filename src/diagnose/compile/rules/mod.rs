@@ -8,6 +8,8 @@ mod toolchain;
 use super::CompileFacts;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::cause::{Cause, UnknownOptionCase};
+use crate::diagnose::plan::anywhere;
+use crate::diagnose::remedy::{Change, CompileChange};
 
 /// Completes a diagnosis with what this machine has, and with its remedies.
 pub fn with_remedies(facts: &CompileFacts, diagnosis: Diagnosis) -> Diagnosis {
@@ -24,11 +26,10 @@ pub fn with_remedies(facts: &CompileFacts, diagnosis: Diagnosis) -> Diagnosis {
         Cause::UnsupportedHost { .. } | Cause::HostNotFound { .. } if is_nvcc => {
             toolchain::host_compiler(facts, diagnosis)
         }
-        Cause::GlibcClash { .. } if is_nvcc => diagnosis.remedies(toolchain::newer_toolkits(facts)),
-        Cause::RemovedApi {
-            last_cuda: Some(last),
-            ..
-        } if is_nvcc => diagnosis.remedies(toolchain::toolkits_up_to(facts, &last)),
+        cause @ (Cause::GlibcClash { .. }
+        | Cause::RemovedApi {
+            last_cuda: Some(_), ..
+        }) => diagnosis.remedies(facts.plan(&cause)),
         Cause::ArchUnsupported {
             target: Some(target),
             ..
@@ -46,11 +47,15 @@ pub fn with_remedies(facts: &CompileFacts, diagnosis: Diagnosis) -> Diagnosis {
             option: Some(option),
             ..
         } => diagnosis.remedies(option::pass_on(facts.command, &option)),
-        Cause::NeedsRdc { .. } => diagnosis.remedies(option::add(facts.command, "-rdc=true")),
-        Cause::StaticTemplateStub { .. } => diagnosis.remedies(option::add(
-            facts.command,
-            "-static-global-template-stub=false",
-        )),
+        cause @ (Cause::NeedsRdc { .. }
+        | Cause::StaticTemplateStub { .. }
+        | Cause::MissingOption { .. }) => match anywhere(&cause) {
+            Some(Change::Recompile {
+                change: CompileChange::AddNvccOption(added),
+                ..
+            }) => diagnosis.remedies(option::add(facts.command, added)),
+            _ => diagnosis,
+        },
         _ => diagnosis,
     }
 }

@@ -4,36 +4,13 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::toolchain;
-use crate::base::{Capability, Target, Version};
+use crate::base::{Capability, Target};
 use crate::diagnose::Diagnosis;
-use crate::diagnose::cause::{ArchUnsupportedCase, Cause};
 use crate::diagnose::compile::CompileFacts;
+use crate::diagnose::plan::refused_target;
 use crate::diagnose::remedy::Change;
 use crate::observe::command::{Argument, targets};
 use crate::observe::inventory::tables::cuda;
-
-/// The cause, with the nearest release that builds for the target. `cuda` is the one that refuses it.
-pub fn refused_target(target: Target, cuda: Option<Version>, is_this_gpu: bool) -> Cause {
-    let dropped = if is_this_gpu {
-        ArchUnsupportedCase::ThisGpu
-    } else {
-        ArchUnsupportedCase::Dropped
-    };
-    let (able_release, case) = match cuda::span_of(target.capability) {
-        Some((first, Some(last))) if cuda.as_ref().is_none_or(|cuda| cuda >= first) => {
-            (Some(last.clone()), Some(dropped))
-        }
-        Some((first, _)) => (Some(first.clone()), Some(ArchUnsupportedCase::TooNew)),
-        None => (None, None),
-    };
-    Cause::ArchUnsupported {
-        target: Some(target),
-        cuda,
-        able_release,
-        case,
-    }
-}
 
 /// A target that is newer than the toolkit, or is this GPU's own, was meant: another toolkit keeps it.
 /// An old one that the toolkit has dropped can go.
@@ -44,20 +21,8 @@ pub fn unsupported(facts: &CompileFacts, mut diagnosis: Diagnosis, target: Targe
         facts.toolkit.and_then(|toolkit| toolkit.release()),
         is_this_gpu,
     );
-    let is_too_new = matches!(
-        diagnosis.cause,
-        Cause::ArchUnsupported {
-            case: Some(ArchUnsupportedCase::TooNew),
-            ..
-        }
-    );
-
-    if is_too_new || is_this_gpu {
-        let switches = toolchain::switches(facts, |other| {
-            other.builds_for(target.capability) == Some(true)
-        });
-        diagnosis = diagnosis.remedies(switches);
-    }
+    let switches = facts.plan(&diagnosis.cause);
+    diagnosis = diagnosis.remedies(switches);
     let has_target = |variable: &&str| {
         let flags = facts.flags_in(variable).unwrap_or_default();
         flags.contains(&format!("_{}", target.number()))
@@ -109,8 +74,14 @@ impl Refused<'_> {
     }
 
     fn is_supported(&self, target: Capability) -> bool {
-        self.release()
-            .is_none_or(|release| release.builds_for(target))
+        self.facts
+            .toolkit
+            .is_none_or(|toolkit| toolkit.builds_for(target) != Some(false))
+    }
+
+    fn oldest(&self) -> Option<Capability> {
+        let listed = self.facts.toolkit?.listed_targets.iter().min().copied();
+        listed.or_else(|| self.release()?.lowest)
     }
 
     fn is_refused(&self, target: Target) -> bool {
@@ -126,7 +97,7 @@ impl Refused<'_> {
     /// Removes the refused targets. If that leaves none, `wanted` or the toolkit's oldest takes their place.
     fn remove_or_replace(&self, wanted: Option<Capability>) -> Option<Change> {
         let wanted = wanted.filter(|wanted| self.is_supported(*wanted));
-        let fallback = wanted.or_else(|| self.release()?.lowest)?.target();
+        let fallback = wanted.or_else(|| self.oldest())?.target();
 
         let flags = self
             .facts

@@ -1,16 +1,12 @@
 //! Another toolkit, or another host compiler.
 
-use crate::base::{PathBuf, Version};
+use crate::base::PathBuf;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::cause::Cause;
 use crate::diagnose::compile::CompileFacts;
-use crate::diagnose::package::Package;
 use crate::diagnose::remedy::Change;
 use crate::observe::command::Argument;
 use crate::observe::inventory::Toolkit;
-
-/// Each costs a compile, and if three that the toolkit accepts fail, the compiler is not the cause.
-const MOST_COMPILERS: usize = 3;
 
 /// A switch to each other toolkit that suits.
 pub fn switches(facts: &CompileFacts, suits: impl Fn(&Toolkit) -> bool) -> Vec<Change> {
@@ -22,17 +18,6 @@ pub fn switches(facts: &CompileFacts, suits: impl Fn(&Toolkit) -> bool) -> Vec<C
     others
         .map(|other| Change::switch_toolkit(from.clone(), other))
         .collect()
-}
-
-pub fn newer_toolkits(facts: &CompileFacts) -> Vec<Change> {
-    let own = facts.toolkit.and_then(|own| own.version.clone());
-    switches(facts, |other| other.version > own)
-}
-
-pub fn toolkits_up_to(facts: &CompileFacts, last: &Version) -> Vec<Change> {
-    switches(facts, |other| {
-        other.release().is_some_and(|release| release <= *last)
-    })
 }
 
 /// `looked_in` is where the build expects a toolkit.
@@ -115,19 +100,8 @@ pub fn host_compiler(facts: &CompileFacts, mut diagnosis: Diagnosis) -> Diagnosi
     // The message alone could only suggest a compiler by its usual name.
     diagnosis.remedies.clear();
 
-    let compilers = facts.other_compilers(toolkit);
-    if compilers.is_empty()
-        && let Some(limit) = toolkit.compiler_limit(false)
-    {
-        return diagnosis.remedy(Change::Install(Package::CompilerVersion(limit.newest)));
-    }
-    for tool in compilers.into_iter().take(MOST_COMPILERS) {
-        diagnosis = diagnosis.remedy(Change::SetHostCompiler {
-            compiler: tool.path.clone(),
-            old: named.clone(),
-        });
-    }
-    diagnosis
+    let compilers = facts.plan(&diagnosis.cause);
+    diagnosis.remedies(compilers)
 }
 
 #[cfg(test)]

@@ -3,9 +3,9 @@
 use super::Failure;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::cause::Cause;
-use crate::diagnose::compile::refused_target;
 use crate::diagnose::link::changes::{device_link, inputs};
 use crate::diagnose::link::{Fault, LinkFacts};
+use crate::diagnose::plan::refused_target;
 use crate::diagnose::remedy::Change;
 use crate::observe::command::Argument;
 use crate::observe::inventory::Toolkit;

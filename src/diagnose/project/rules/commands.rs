@@ -5,18 +5,14 @@ use itertools::Itertools;
 use super::{sources, targets};
 use crate::base::{Path, PathBuf, Version, regex};
 use crate::diagnose::cause::Cause;
-use crate::diagnose::package::Package;
 use crate::diagnose::project::{Fault, ProjectFacts};
 use crate::diagnose::remedy::{Change, Position};
 use crate::diagnose::{Diagnosis, compile};
 use crate::observe::binary::Fit;
-use crate::observe::command::{Argument, Command, cpu_of_compiler};
-use crate::observe::inventory::{Tool, Toolkit};
+use crate::observe::command::{Argument, Command, ToolKind, cpu_of_compiler};
+use crate::observe::inventory::Toolkit;
 use crate::observe::provider::catalogue;
 use crate::observe::script::normal;
-
-/// If two that the toolkit accepts do not help, the compiler is not the cause.
-const MOST_COMPILERS: usize = 2;
 
 type Rule = fn(&ProjectFacts, &Command) -> Option<Diagnosis>;
 
@@ -145,7 +141,8 @@ pub fn host_compiler(facts: &ProjectFacts, command: &Command) -> Option<Diagnosi
                 case: None,
             })
             .because(seen);
-            return Some(absent.remedies(other_compilers(facts, named)));
+            let compilers = other_compilers(facts, Some(command), &absent.cause);
+            return Some(absent.remedies(compilers));
         }
         Some(Some(tool)) => !facts.choice.toolkit.accepts(&tool),
         None => facts.choice.compiler.is_some(),
@@ -168,42 +165,22 @@ pub fn host_compiler(facts: &ProjectFacts, command: &Command) -> Option<Diagnosi
         limit,
         case: None,
     };
-    Some(Diagnosis::new(cause).remedies(other_compilers(facts, named)))
+    let compilers = other_compilers(facts, Some(command), &cause);
+    Some(Diagnosis::new(cause).remedies(compilers))
 }
 
-/// `old` is the one that the build names, if it names any.
-pub fn other_compilers(facts: &ProjectFacts, old: Option<String>) -> Vec<Change> {
-    let mut compilers = facts.accepted_compilers();
-    // The host's own compiler in place of a cross compiler would build for the wrong CPU.
-    let cpu = old
-        .as_deref()
-        .and_then(cpu_of_compiler)
-        .filter(|cpu| facts.is_foreign(cpu));
-    if cpu.is_some() {
-        compilers.retain(|tool| {
-            cpu_of_compiler(tool.path.as_str()) == cpu && Some(tool.path.as_str()) != old.as_deref()
-        });
-        if compilers.is_empty() {
-            return Vec::new();
-        }
+/// The planner's other compilers for a step. The host's own in place of a cross compiler would build for the wrong CPU.
+pub fn other_compilers(facts: &ProjectFacts, step: Option<&Command>, cause: &Cause) -> Vec<Change> {
+    let plain = Command::new("nvcc", ToolKind::Nvcc, Vec::new(), facts.top);
+    let of_step = facts.of_command(step.unwrap_or(&plain));
+    let named = of_step
+        .named_compiler()
+        .and_then(|named| cpu_of_compiler(named.compiler));
+    let mut changes = of_step.plan_with(cause, facts.choice.toolkit);
+    if let Some(cpu) = named.filter(|cpu| facts.is_foreign(cpu)) {
+        changes.retain(|change| matches!(change, Change::SetHostCompiler { compiler, .. } if cpu_of_compiler(compiler.as_str()) == Some(cpu)));
     }
-    compilers.retain(|tool| Some(tool.path.as_str()) != old.as_deref());
-    if compilers.is_empty() {
-        let limit = facts.choice.toolkit.compiler_limit(false);
-        let package = limit.map_or(Package::Compiler, |limit| {
-            Package::CompilerVersion(limit.newest)
-        });
-        return vec![Change::Install(package)];
-    }
-    let change_to = |tool: &&Tool| Change::SetHostCompiler {
-        compiler: tool.path.clone(),
-        old: old.clone(),
-    };
-    compilers
-        .iter()
-        .take(MOST_COMPILERS)
-        .map(change_to)
-        .collect()
+    changes
 }
 
 /// Such as `g++-4.8` for the host's own code.

@@ -4,8 +4,9 @@ use super::{absent, commands, sources, targets};
 use crate::base::text::capture;
 use crate::base::{Path, regex};
 use crate::diagnose::cause::{Cause, CauseId, LibraryNotFoundCase};
+use crate::diagnose::plan;
 use crate::diagnose::project::ProjectFacts;
-use crate::diagnose::remedy::{Change, CompileChange, Remedy};
+use crate::diagnose::remedy::{Change, Remedy};
 use crate::diagnose::{Diagnosis, compile, fold};
 use crate::observe::command::{Argument, Command};
 use crate::observe::messages::Text;
@@ -94,11 +95,8 @@ pub fn for_project(
         | Cause::ToolkitMixed { .. }
         | Cause::NvccSymlink { .. }
         | Cause::StaleCache { .. } => vec![facts.choice.switch()],
-        Cause::UnsupportedHost { .. } | Cause::HostNotFound { .. } => {
-            let named = step.and_then(|step| {
-                Some(facts.of_command(step).named_compiler()?.compiler.to_owned())
-            });
-            commands::other_compilers(facts, named)
+        cause @ (Cause::UnsupportedHost { .. } | Cause::HostNotFound { .. }) => {
+            commands::other_compilers(facts, step, &cause)
         }
         Cause::ArchUnsupported { target, .. } => {
             vec![targets::retarget(
@@ -113,26 +111,7 @@ pub fn for_project(
             Some(step) => targets::raise(facts, step),
             None => Vec::new(),
         },
-        Cause::LanguageStandard { standard } => Vec::from_iter(
-            standard
-                .and_then(|number| number.parse().ok())
-                .map(Change::SetStandard),
-        ),
-        Cause::MissingOption { option } => {
-            let known = [
-                "--extended-lambda",
-                "--expt-extended-lambda",
-                "--expt-relaxed-constexpr",
-                "-DCCCL_DISABLE_NVTX",
-            ];
-            let named = known
-                .into_iter()
-                .filter(|known| option.as_deref() == Some(known));
-            named
-                .map(|option| recompile(CompileChange::AddNvccOption(option)))
-                .collect()
-        }
-        Cause::NeedsRdc { .. } => vec![recompile(CompileChange::AddNvccOption("-rdc=true"))],
+        cause if plan::anywhere(&cause).is_some() => Vec::from_iter(plan::anywhere(&cause)),
         _ => {
             let for_step =
                 |step| compile::with_remedies(&facts.of_command(step), diagnosis.clone());
@@ -192,6 +171,14 @@ pub fn of_link(facts: &ProjectFacts, link: &Command, mut diagnosis: Diagnosis) -
             }
             diagnosis
         }
+        // A C compiler may only warn of a function that is gone, so the link is the first to fail.
+        Cause::RemovedApi { .. } => {
+            let in_sources = sources::removed_apis(facts, None, &Text::new(""));
+            let mut with_edits = in_sources
+                .into_iter()
+                .filter(|found| !found.remedies.is_empty());
+            with_edits.next().unwrap_or(diagnosis)
+        }
         Cause::NeedsRdc { .. } if diagnosis.remedies.is_empty() => {
             for_project(facts, Some(link), diagnosis)
         }
@@ -202,14 +189,6 @@ pub fn of_link(facts: &ProjectFacts, link: &Command, mut diagnosis: Diagnosis) -
 /// `cublas` for what FindCUDA puts on a link in place of a library that it has not found.
 fn not_found_by_cmake(library: &str) -> Option<&str> {
     capture(regex!(r"CUDA_(\w+)_LIBRARY-NOTFOUND"), library)
-}
-
-pub fn recompile(change: CompileChange) -> Change {
-    Change::Recompile {
-        files: Vec::new(),
-        steps: Vec::new(),
-        change,
-    }
 }
 
 fn not_installed(mut diagnosis: Diagnosis) -> Diagnosis {

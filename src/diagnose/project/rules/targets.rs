@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::base::text::some_of;
 use crate::base::{Capability, PathBuf, Suffix, Target};
 use crate::diagnose::cause::Cause;
-use crate::diagnose::compile::refused_target;
+use crate::diagnose::plan::refused_target;
 use crate::diagnose::project::{Fault, ProjectFacts};
 use crate::diagnose::remedy::{Change, CompileChange};
 use crate::diagnose::{Diagnosis, Severity};
@@ -40,12 +40,7 @@ pub fn retarget(facts: &ProjectFacts, old: Vec<String>) -> Change {
 }
 
 fn add_target(facts: &ProjectFacts) -> Change {
-    let change = CompileChange::SetTargets(vec![facts.choice.target]);
-    Change::Recompile {
-        files: Vec::new(),
-        steps: Vec::new(),
-        change,
-    }
+    Change::recompile_all(CompileChange::SetTargets(vec![facts.choice.target]))
 }
 
 /// A target that the toolkit does not know, or a flag that names none.
@@ -225,12 +220,7 @@ pub fn dropped_by_device_link(facts: &ProjectFacts, commands: &[Command]) -> Opt
         "the code is compiled for {wanted}, and the device link of {} is given no target",
         link.output()
     );
-    let change = CompileChange::SetTargets(vec![wanted]);
-    let remedy = Change::Recompile {
-        files: Vec::new(),
-        steps: Vec::new(),
-        change,
-    };
+    let remedy = Change::recompile_all(CompileChange::SetTargets(vec![wanted]));
     Some(Fault::at(
         link,
         Diagnosis::new(cause).because(seen).remedy(remedy),

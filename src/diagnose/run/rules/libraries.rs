@@ -69,7 +69,12 @@ fn missing(facts: &RunFacts, request: &Request) -> Option<Diagnosis> {
     let asker = request.asked_by.rsplit('/').next().unwrap_or_default();
     // NVIDIA's libraries look for each other's optional parts.
     let is_optional = is_drivers(name) || (request.is_opened && is_of_cuda(asker));
-    let is_for_the_gpu = NEEDED_FOR_THE_GPU.contains(&table::library_name(name)) && !is_optional;
+    // A program that fails may have needed any of CUDA's libraries. Python tries many that it can do without.
+    let may_have_stopped_it =
+        facts.record.has_failed() && !facts.is_python() && table::library(name).is_some();
+    let is_for_the_gpu = (NEEDED_FOR_THE_GPU.contains(&table::library_name(name))
+        || may_have_stopped_it)
+        && !is_optional;
     let is_named = is_fatal(facts, name) && !is_drivers(name);
     if !is_named && !is_for_the_gpu {
         return None;

@@ -149,6 +149,11 @@ pub fn span_of(target: Capability) -> Option<(&'static Version, Option<&'static 
     Some((first, is_dropped.then_some(last)))
 }
 
+/// Whether a GPU is newer than every release in the tables.
+pub fn is_past_tables(gpu: Capability) -> bool {
+    releases().iter().all(|release| release.highest < Some(gpu))
+}
+
 /// The first release that writes this version of PTX.
 pub fn writing_ptx(version: &Version) -> Option<&'static Release> {
     releases().iter().find(|release| release.ptx >= *version)

@@ -67,6 +67,9 @@ pub fn discover(machine: &Machine) -> Vec<Toolkit> {
             toolkit.found_through.push(lead.through);
         }
     }
+    toolkits
+        .iter_mut()
+        .for_each(|toolkit| super::ask_for_targets(host, toolkit));
     choose(host, &mut toolkits);
     toolkits.sort_by_key(|toolkit| (!toolkit.in_use, Reverse(toolkit.version.clone())));
     toolkits

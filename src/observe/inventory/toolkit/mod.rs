@@ -10,7 +10,7 @@ pub use find::{dangling_default, discover};
 
 use super::tables::cuda::{self, Column};
 use crate::base::text::{capture, shorten};
-use crate::base::{Capability, Path, PathBuf, Version, regex};
+use crate::base::{Capability, Path, PathBuf, Target, Version, regex};
 use crate::host::Host;
 
 #[derive(
@@ -88,6 +88,9 @@ pub struct Toolkit {
     pub has_host_config: bool,
     #[serde(skip)]
     pub glibc_guards: Vec<String>,
+    /// What its nvcc says that it builds for. Only a release that the tables lack is asked.
+    #[serde(skip)]
+    pub listed_targets: Vec<Capability>,
     /// Where the version was learnt.
     pub source: String,
 }
@@ -160,22 +163,33 @@ impl Toolkit {
         }
     }
 
-    /// Whether it builds for a GPU; nothing, where the tables are older than either.
+    /// Whether it builds for a GPU. Nothing if neither its nvcc nor the tables say.
     pub fn builds_for(&self, gpu: Capability) -> Option<bool> {
-        let release = cuda::release(self.version.as_ref()?)?;
-        Some(release.builds_for(gpu))
+        if !self.listed_targets.is_empty() {
+            return Some(self.listed_targets.contains(&gpu));
+        }
+        let version = self.version.as_ref()?;
+        if let Some(release) = cuda::release(version) {
+            return Some(release.builds_for(gpu));
+        }
+        // A release that the tables lack brings back no GPU that an earlier one dropped.
+        let last_able = cuda::span_of(gpu)?.1?;
+        (version > last_able).then_some(false)
     }
 
     /// What to build for, so that the code runs on a GPU: its own target, or for a GPU that is newer
     /// than the toolkit the nearest one. Nothing for a GPU that the toolkit has dropped.
     pub fn target_for(&self, gpu: Capability) -> Option<Capability> {
-        let Some(version) = &self.version else {
-            return Some(gpu);
-        };
-        let Some(release) = cuda::release(version) else {
-            // A release that the tables lack brings back no GPU that an earlier one dropped.
-            let last_able = cuda::span_of(gpu).and_then(|(_, last)| last);
-            return last_able.is_none_or(|last| version < last).then_some(gpu);
+        let Some(release) = self.version.as_ref().and_then(cuda::release) else {
+            let older = self
+                .listed_targets
+                .iter()
+                .filter(|target| **target <= gpu && !target.is_tegra());
+            return if self.builds_for(gpu) == Some(false) {
+                older.max().copied()
+            } else {
+                Some(gpu)
+            };
         };
         let own = release.name_for(gpu);
         if release.builds_for(own) {
@@ -267,6 +281,22 @@ impl Toolkit {
             path,
             ..Self::default()
         }
+    }
+}
+
+/// Asks the nvcc of a release that is newer than the tables which GPUs it builds for.
+fn ask_for_targets(host: &Host, toolkit: &mut Toolkit) {
+    let newest_known = cuda::releases().last().map(|release| &release.cuda);
+    if let Some(nvcc) = toolkit
+        .nvcc
+        .as_ref()
+        .filter(|_| toolkit.release().as_ref() > newest_known)
+    {
+        let answer = host.ask(nvcc, &["--list-gpu-code"]).unwrap_or_default();
+        let targets = answer
+            .split_whitespace()
+            .filter_map(|word| word.parse::<Target>().ok());
+        toolkit.listed_targets = targets.map(|target| target.capability).collect();
     }
 }
 

@@ -67,15 +67,22 @@ pub struct Declaration {
 pub fn declarations(file: &BuildFile) -> Vec<Declaration> {
     let statements = of(file);
     let mut declarations = Vec::new();
-    for (index, statement) in statements.iter().enumerate() {
+    // The conditions of the `if` blocks that are open.
+    let mut conditions: Vec<Vec<&str>> = Vec::new();
+    for statement in &statements {
         let (command, arguments) = parts(statement);
+        if matches!(command.as_str(), "elseif" | "else" | "endif") {
+            conditions.pop();
+        }
+        if matches!(command.as_str(), "if" | "elseif" | "else") {
+            conditions.push(arguments.clone());
+        }
         let Some((name, values)) = arguments.split_first() else {
             continue;
         };
-        let is_guarded = index.checked_sub(1).is_some_and(|above| {
-            let (command, condition) = parts(&statements[above]);
-            command == "if" && condition.first() == Some(&"NOT") && condition.contains(name)
-        });
+        let is_guarded = conditions
+            .iter()
+            .any(|condition| condition.first() == Some(&"NOT") && condition.contains(name));
         let is_cached = values.contains(&"CACHE")
             && !values.contains(&"FORCE")
             && !values.contains(&"INTERNAL");
@@ -100,6 +107,20 @@ pub fn declarations(file: &BuildFile) -> Vec<Declaration> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_guard_holds_for_nested_blocks_but_not_for_its_else() {
+        let text = "if(NOT DEFINED A)\nif(X)\nset(A 1)\nelse()\nset(A 2)\nendif()\nelse()\nset(A 3)\nendif()\nset(A 4)\n";
+        let file = BuildFile {
+            path: "CMakeLists.txt".into(),
+            text: text.into(),
+        };
+        let defaults: Vec<String> = declarations(&file)
+            .into_iter()
+            .map(|one| one.default)
+            .collect();
+        assert_eq!(defaults, ["1", "2"]);
+    }
 
     #[test]
     fn only_what_the_command_line_can_set_is_a_declaration() {

@@ -1,0 +1,139 @@
+//! From a cause to the changes that may cure it. Every command asks here, so all give the same answer.
+//!
+//! A change that needs the words of one command or the symbols of one link is worked out by the rule
+//! that has those, in `compile` and `link`.
+
+mod toolkits;
+mod world;
+
+use super::cause::{ArchUnsupportedCase, Cause, LibraryTooOldCase};
+use super::package::Package;
+use super::remedy::{Change, CompileChange};
+use crate::base::{Target, Version};
+use crate::observe::inventory::tables::cuda;
+use crate::observe::inventory::{Tool, Toolkit};
+pub use toolkits::could_cure;
+pub use world::World;
+
+/// Each costs a compile, and if three that the toolkit accepts fail, the compiler is not the cause.
+const MOST_COMPILERS: usize = 3;
+/// nvcc names these in its messages. None of them changes what a program that compiles without it does.
+const HARMLESS_OPTIONS: [&str; 4] = [
+    "--extended-lambda",
+    "--expt-extended-lambda",
+    "--expt-relaxed-constexpr",
+    "-DCCCL_DISABLE_NVTX",
+];
+
+/// What a build that has failed was using.
+pub struct Toolchain<'a> {
+    pub toolkit: &'a Toolkit,
+    /// The host compiler, if it is one that this machine has.
+    pub compiler: Option<&'a Tool>,
+    /// The build's own word for its host compiler, if it names one.
+    pub named_compiler: Option<String>,
+}
+
+/// The changes that may cure a cause, the best first.
+pub fn plan(cause: &Cause, world: &World, used: &Toolchain) -> Vec<Change> {
+    let switches = || {
+        let others = world.others(Some(used.toolkit)).into_iter();
+        let cures = others.filter(|other| could_cure(cause, world, used.toolkit, other));
+        cures.map(|other| Change::switch_toolkit(Some(used.toolkit.path.clone()), other))
+    };
+    match cause {
+        Cause::UnsupportedHost { .. } | Cause::HostNotFound { .. } => {
+            let compilers = other_compilers(world, used);
+            let limit = used.toolkit.compiler_limit(false);
+            let package = limit.map_or(Package::Compiler, |limit| {
+                Package::CompilerVersion(limit.newest)
+            });
+            if compilers.is_empty() {
+                vec![Change::Install(package)]
+            } else {
+                compilers
+            }
+        }
+        // An old target that the toolkit has dropped can go, unless it is the GPU's own.
+        Cause::ArchUnsupported {
+            case: Some(ArchUnsupportedCase::Dropped),
+            ..
+        } => Vec::new(),
+        // No rule knows the error, so the obvious is tried. These are guesses until a trial proves one.
+        Cause::BuildFailed { .. } | Cause::ProbeFailed { .. } => {
+            let compilers = other_compilers(world, used)
+                .into_iter()
+                .take(MOST_COMPILERS - 1);
+            compilers.chain(switches()).collect()
+        }
+        _ => match anywhere(cause) {
+            Some(change) => vec![change],
+            None => switches().collect(),
+        },
+    }
+}
+
+/// The cure that is the same on every machine, and so can be given for a log alone.
+pub fn anywhere(cause: &Cause) -> Option<Change> {
+    Some(match cause {
+        Cause::LibraryTooOld {
+            case: Some(LibraryTooOldCase::Cmake4),
+            ..
+        } => Change::SetVariable {
+            name: "CMAKE_POLICY_VERSION_MINIMUM".into(),
+            value: Some("3.5".into()),
+        },
+        Cause::LanguageStandard { standard } => {
+            Change::SetStandard(standard.as_ref()?.parse().ok()?)
+        }
+        Cause::MissingOption { option } => with_nvcc_option(
+            HARMLESS_OPTIONS
+                .into_iter()
+                .find(|known| option.as_deref() == Some(known))?,
+        ),
+        Cause::NeedsRdc { .. } => with_nvcc_option("-rdc=true"),
+        Cause::StaticTemplateStub { .. } => with_nvcc_option("-static-global-template-stub=false"),
+        _ => return None,
+    })
+}
+
+fn with_nvcc_option(option: &'static str) -> Change {
+    Change::recompile_all(CompileChange::AddNvccOption(option))
+}
+
+fn other_compilers(world: &World, used: &Toolchain) -> Vec<Change> {
+    let accepted = world.compilers_for(used.toolkit).into_iter();
+    let others =
+        accepted.filter(|tool| used.compiler.is_none_or(|own| own.label() != tool.label()));
+    let change_to = |tool: &Tool| Change::SetHostCompiler {
+        compiler: tool.path.clone(),
+        old: used.named_compiler.clone(),
+    };
+    others.take(MOST_COMPILERS).map(change_to).collect()
+}
+
+/// The cause for a target that a toolkit refuses, with the nearest release that builds for it.
+/// `cuda` is the release that refuses it.
+pub fn refused_target(target: Target, cuda: Option<Version>, is_this_gpu: bool) -> Cause {
+    let dropped = if is_this_gpu {
+        ArchUnsupportedCase::ThisGpu
+    } else {
+        ArchUnsupportedCase::Dropped
+    };
+    let (able_release, case) = match cuda::span_of(target.capability) {
+        Some((first, Some(last))) if cuda.as_ref().is_none_or(|cuda| cuda >= first) => {
+            (Some(last.clone()), Some(dropped))
+        }
+        Some((first, _)) => (Some(first.clone()), Some(ArchUnsupportedCase::TooNew)),
+        None if cuda::is_past_tables(target.capability) => {
+            (None, Some(ArchUnsupportedCase::TooNew))
+        }
+        None => (None, None),
+    };
+    Cause::ArchUnsupported {
+        target: Some(target),
+        cuda,
+        able_release,
+        case,
+    }
+}
