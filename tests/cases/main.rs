@@ -1,4 +1,4 @@
-//! A test for each link, log, machine and project case, with a snapshot of all that the user reads.
+//! A test for each link, log, machine, project and signature, with a snapshot of all that the user reads.
 //! `tests/run link::runtime-missing` runs one.
 
 #[path = "../support/mod.rs"]
@@ -8,6 +8,7 @@ mod links;
 mod logs;
 mod machines;
 mod projects;
+mod signatures;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -23,5 +24,6 @@ fn main() {
     tests.extend(logs::tests());
     tests.extend(machines::tests());
     tests.extend(projects::tests());
+    tests.extend(signatures::tests());
     libtest_mimic::run(&Arguments::from_args(), tests).exit();
 }

@@ -26,7 +26,15 @@ const UNSTABLE: [(&str, &str); 6] = [
 
 /// Compares the report, as text, with tests/cases/snapshots/KIND/NAME.snap.
 pub fn assert_text(kind: &str, name: &str, sandbox: &Sandbox, report: &Report) {
-    let text = without_unstable_parts(&as_text(report, sandbox));
+    assert_stored(
+        kind,
+        name,
+        &without_unstable_parts(&as_text(report, sandbox)),
+    );
+}
+
+/// The same for any text.
+pub fn assert_stored(kind: &str, name: &str, text: &str) {
     let mut settings = insta::Settings::new();
     settings.set_snapshot_path(in_project("tests/cases/snapshots").join(kind));
     settings.set_prepend_module_to_snapshot(false);

@@ -10,7 +10,7 @@ pub mod toolkit_paths;
 
 pub use choice::{Choice, Wishes, alternatives, is_worth_switching};
 pub use facts::ProjectFacts;
-pub use rules::{absent, commands, messages, sources, targets};
+pub use rules::{absent, branches, commands, messages, sources, targets};
 
 use super::Diagnosis;
 use super::remedy::Change;

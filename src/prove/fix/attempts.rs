@@ -222,6 +222,12 @@ impl Attempts<'_> {
         let mut recipes = rewriter
             .map(|rewriter| self.settings.all_rewritten(&rewriter))
             .unwrap_or_default();
+        if let Some(old) = numbered {
+            recipes.extend(
+                self.settings
+                    .all_rewritten(&rewriters::assembled_word(old, compiler.as_str())),
+            );
+        }
         recipes.extend(self.ways(Need::HostCompiler(compiler), self.recipe()));
         recipes.extend(self.nvcc_flag(&format!("-ccbin={compiler}")));
         recipes
@@ -346,7 +352,12 @@ impl Attempts<'_> {
             name @ ("lib64" | "include") => rewriters::directory_name(name, &text),
             word => rewriters::word(word, &text),
         };
-        let rewritten = self.settings.all_rewritten(&rewriter);
+        let mut rewritten = self.settings.all_rewritten(&rewriter);
+        if rewritten.is_empty() && !text.is_empty() {
+            rewritten = self
+                .settings
+                .all_rewritten(&rewriters::assembled_word(&old.text(), &text));
+        }
         let is_passed_on = new
             .first()
             .is_some_and(|new| new.is(&["-Xcompiler", "-Xlinker"]))

@@ -86,6 +86,18 @@ pub fn word<'a>(old: &str, new: &str) -> Rewriter<'a> {
     })
 }
 
+/// A program whose name is put together from a text and variables, such as `g++$(SUFFIX)` for g++-5.
+pub fn assembled_word<'a>(old: &'a str, new: &'a str) -> Rewriter<'a> {
+    let assembled = regex!(r"(^|[\s=])([\w/.+-]{3,})(?:\$[({]\w+[)}])+($|\s)");
+    Box::new(move |_, text| {
+        let with_new = |found: &regex::Captures| match old.starts_with(&found[2]) {
+            true => format!("{}{new}{}", &found[1], &found[3]),
+            false => found[0].to_owned(),
+        };
+        assembled.replace_all(text, with_new).into_owned()
+    })
+}
+
 /// Every older C++ standard, in the spellings of compilers and of CMake.
 pub fn standard<'a>(needed: u32) -> Rewriter<'a> {
     let spelling =
@@ -174,6 +186,13 @@ mod tests {
         ] {
             assert_eq!(rewriter("", line), line);
         }
+    }
+
+    #[test]
+    fn an_assembled_name_is_replaced_only_if_it_starts_like_the_old_one() {
+        let rewriter = assembled_word("/usr/bin/g++-5", "g++");
+        assert_eq!(rewriter("", "CXX := /usr/bin/g++$(SUFFIX)"), "CXX := g++");
+        assert_eq!(rewriter("", "OUT := app$(SUFFIX)"), "OUT := app$(SUFFIX)");
     }
 
     #[test]

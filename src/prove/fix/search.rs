@@ -16,7 +16,7 @@ use super::systems::{self, View};
 use super::workspace::{Checkpoint, Workspace};
 use crate::base::{PathBuf, regex};
 use crate::diagnose::cause::CauseId;
-use crate::diagnose::project::{Fault, commands, follows_from, is_switch};
+use crate::diagnose::project::{Fault, branches, commands, follows_from, is_switch};
 use crate::diagnose::remedy::Change;
 use crate::observe::command::Command;
 use crate::observe::script::normal;
@@ -205,6 +205,19 @@ impl<'s, 'w> Search<'s, 'w> {
             )
         {
             ending = Ending::Stuck(vec![loss]);
+        }
+        let is_retargeting = |step: &Step| {
+            matches!(
+                step.cure.change,
+                Change::SetTargets { .. } | Change::RemoveTargets { .. }
+            )
+        };
+        if let Ending::Works(results) = &mut ending
+            && self.steps.iter().any(is_retargeting)
+        {
+            let facts = &self.examiner.facts;
+            let warnings = branches::without_code_for(&facts.sources(None), facts.choice.target);
+            results.verdict.diagnoses.extend(warnings);
         }
         if let Ending::Stuck(faults) = &ending {
             self.built.insert(self.recipe.clone(), faults.clone());

@@ -268,7 +268,19 @@ pub fn library_fault(
         removal: None,
         case: None,
     });
-    let lost = step.and_then(|step| lost_path(facts, step, &["lib", "lib64", "stubs"]));
+    // Beside a -L of the right toolkit, a directory that does not exist is only there for other systems.
+    let has_right_directory = |step: &&Command| {
+        let named = step
+            .arguments
+            .iter()
+            .filter_map(Argument::library_directory);
+        named
+            .map(Path::new)
+            .any(|it| facts.exists(it) && facts.paths().is_chosen(it))
+    };
+    let lost = step
+        .filter(|step| !has_right_directory(step))
+        .and_then(|step| lost_path(facts, step, &["lib", "lib64", "stubs"]));
     let diagnosis = with_lost_path(facts, diagnosis, lost).because(format!("it is in {directory}"));
     Some(if step.is_some_and(|step| facts.is_cross(step)) {
         // A cross compiler does not read LIBRARY_PATH.

@@ -191,9 +191,14 @@ fn link(cmake: &Cmake, step: &Command, words: &[String], recipe: &Recipe) -> Vec
         String::new(),
         words.iter().map(|word| for_cmake(word)).join(" "),
     );
+    // CMake has no imported target for the device runtime, but FindCUDA has a variable.
+    let libraries = words.iter().filter(|word| !word.starts_with("-L"));
+    let of_findcuda = (uses_findcuda(cmake) && libraries.eq(["-lcudadevrt"]))
+        .then(|| (String::new(), "${CUDA_cudadevrt_LIBRARY}".to_owned()));
     let spellings = imported_targets(words)
         .map(|names| ("find_package(CUDAToolkit REQUIRED)\n".to_owned(), names))
         .into_iter()
+        .chain(of_findcuda)
         .chain([plain]);
     let lines = spellings
         .cartesian_product(keywords)
