@@ -40,6 +40,16 @@ impl Diagnosis {
         self.severity == Severity::Error
     }
 
+    /// Whether a reader would take the two for one fault. They have the same id and severity, and agree
+    /// in the fields that their check lists under `identity`.
+    pub fn is_same_fault(&self, other: &Self) -> bool {
+        let agree_in =
+            |field: &String| self.cause.fields().get(field) == other.cause.fields().get(field);
+        self.id() == other.id()
+            && self.severity == other.severity
+            && self.id().check().identity.iter().all(agree_in)
+    }
+
     pub fn severity(self, severity: Severity) -> Self {
         Self { severity, ..self }
     }
@@ -110,12 +120,6 @@ impl Diagnosis {
             .for_each(|line| *line = line.replace(old, new));
     }
 
-    pub fn edits_build_files(&self) -> bool {
-        self.remedies
-            .iter()
-            .any(|remedy| matches!(remedy.change, Change::EditBuildFiles(_)))
-    }
-
     fn explains(&self, other: &Self) -> bool {
         let explained = &self.id().check().explains;
         self.severity <= other.severity && explained.iter().any(|id| id == other.id().as_str())
@@ -132,6 +136,17 @@ pub struct Verdict {
 impl Verdict {
     pub fn raise(&mut self, diagnosis: Diagnosis) {
         self.diagnoses.push(diagnosis);
+    }
+
+    /// Leaves out a fault that is listed already.
+    pub fn raise_once(&mut self, diagnosis: Diagnosis) {
+        if !self
+            .diagnoses
+            .iter()
+            .any(|known| known.is_same_fault(&diagnosis))
+        {
+            self.raise(diagnosis);
+        }
     }
 
     pub fn pass<T: ToString>(

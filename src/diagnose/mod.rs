@@ -9,6 +9,7 @@ pub mod classify;
 pub mod compile;
 pub mod context;
 mod diagnosis;
+mod fault;
 mod finding;
 pub mod health;
 pub mod link;
@@ -27,4 +28,5 @@ pub mod signatures;
 pub mod wording;
 
 pub use diagnosis::{Diagnosis, Verdict, fold};
+pub use fault::Fault;
 pub use finding::{Finding, Fix, Passed, Severity};

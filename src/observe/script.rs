@@ -218,6 +218,13 @@ impl Call {
             .splice(index..=index, new.iter().map(|word| typed(word)));
     }
 
+    /// Puts another word, or none, in place of `old`. Both are as they are typed.
+    pub fn replace_typed(&mut self, old: &str, new: Option<&String>) {
+        if let Some(index) = self.words.iter().position(|word| word == old) {
+            self.words.splice(index..=index, new.cloned());
+        }
+    }
+
     /// Sets `NAME=value`, in place of any argument that sets it already. `name` may begin with `-D`.
     pub fn set(&mut self, name: &str, value: &str) {
         let sets_it = |word: &String| {

@@ -1,144 +1,161 @@
 //! Retries a failing compile with each change that may cure it.
 
-use std::collections::HashSet;
 use std::io;
 
-use super::repair::{apply_first_new, in_words};
-use super::trial::TrialDir;
-use super::{Investigation, Repair};
-use crate::diagnose::cause::{Cause, CauseId};
+use itertools::Itertools;
+
+use super::Investigation;
+use super::repair::{self, Attempt, Cure, Ending, Reduction, Subject, Trial, commands};
+use super::trial::{Progress, TrialDir};
+use crate::diagnose::cause::{BuildFailedCase, Cause, CauseId};
 use crate::diagnose::compile::{self, CompileFacts};
-use crate::diagnose::remedy::{Change, Plan};
-use crate::diagnose::{Diagnosis, rule};
-use crate::host::{Ending, Outcome};
+use crate::diagnose::remedy::Plan;
+use crate::diagnose::{Diagnosis, Fault, rule};
+use crate::host::{self, Outcome};
 use crate::observe::command::{Command, PREPROCESS_ONLY};
-use crate::observe::inventory::Machine;
+use crate::observe::inventory::{Machine, Toolkit};
 use crate::observe::messages::{self, Text};
 
 /// Enough to show what stops a compile.
 const ERRORS_SHOWN: usize = 4;
 
-/// A compiler stops at its first fault, so each trial can cure only one.
 pub fn investigate(
     machine: &Machine,
     trial_dir: &mut TrialDir,
     command: &Command,
 ) -> io::Result<Investigation> {
-    let mut search = CompileSearch {
-        machine,
-        plan: Plan::of(command),
-        tried: HashSet::new(),
-        faults: Vec::new(),
-    };
-    let mut description = "the command as it is".to_owned();
-    let mut output = String::new();
-    while trial_dir.begin_trial(&description) {
-        search.tried.insert(search.plan.clone());
-        let (outcome, _) = trial_dir.run(&search.plan.command)?;
-        if outcome.succeeded() {
-            return Ok(search.conclude(None));
-        }
-        output = trial_dir.in_users_words(&outcome.output);
-        match search.cure_next_fault(&outcome) {
-            Some(change) => description = in_words(&change),
-            None => break,
-        }
+    Compile::new(machine, trial_dir, None).repair(command)
+}
+
+/// For an error that no rule knows, the other host compilers and toolkits are tried on the failing file.
+/// Nothing is found unless one of them compiles it.
+pub fn try_the_obvious(
+    machine: &Machine,
+    command: &Command,
+    toolkit: &Toolkit,
+    unexplained: &Diagnosis,
+    progress: Progress,
+) -> io::Result<Option<Investigation>> {
+    if !command.is_nvcc() || !command.only_compiles() {
+        return Ok(None);
     }
-    Ok(search.conclude(Some(&output)))
+    let changes = CompileFacts::new(machine, command).plan_with(&unexplained.cause, toolkit);
+    let trial_dir = &mut TrialDir::new(machine, progress)?;
+    let cause = Cause::BuildFailed {
+        case: Some(BuildFailedCase::CuredByTrial),
+    };
+    let fault = Diagnosis::new(cause)
+        .because_all(&unexplained.evidence)
+        .remedies(changes);
+    let found = Compile::new(machine, trial_dir, Some(fault.into())).repair(command)?;
+    Ok(Some(found).filter(|found| found.repair.as_ref().is_some_and(|repair| repair.verified)))
 }
 
-struct CompileSearch<'a> {
+struct Compile<'a, 'd> {
     machine: &'a Machine,
-    plan: Plan,
-    tried: HashSet<Plan>,
-    /// Each with the change that was applied for it.
-    faults: Vec<(Diagnosis, Option<Change>)>,
+    trial_dir: &'a mut TrialDir<'d>,
+    /// An error that no rule knows. Every failure then counts as that error.
+    unexplained: Option<Fault>,
+    /// What the last trial that failed has printed.
+    output: String,
 }
 
-impl CompileSearch<'_> {
-    fn diagnose(&self, outcome: &Outcome) -> Vec<Diagnosis> {
-        let (host, command) = (&self.machine.host, &self.plan.command);
-        let facts = CompileFacts::new(self.machine, command);
-        if matches!(outcome.ending, Ending::NotStarted(_)) && command.program_path(host).is_none() {
-            return vec![compile::with_remedies(
-                &facts,
-                compile::absent_program(command),
-            )];
+impl Subject for Compile<'_, '_> {
+    type Setup = Plan;
+    type Proof = ();
+
+    fn attempts(&mut self, fault: &Fault, now: &Plan, _: &Plan) -> Vec<Attempt<Plan>> {
+        commands::attempts(fault, |change| commands::changed(now, change, self.machine))
+    }
+
+    fn run(&mut self, plan: &Plan, _: &[Cure<Plan>], news: &str) -> io::Result<Trial<Plan, ()>> {
+        self.trial_dir.announce(news);
+        let (outcome, _) = self.trial_dir.run(&plan.command)?;
+        if outcome.succeeded() {
+            return Ok(Trial::Works(()));
         }
-        rule::run(host, "the compiler's messages", || {
-            compile::faults(&facts, &Text::new(&outcome.output))
+        self.output = self.trial_dir.in_users_words(&outcome.output);
+        let fault = self
+            .unexplained
+            .clone()
+            .or_else(|| self.first_fault(&plan.command, &outcome));
+        Ok(Trial::Fails(Vec::from_iter(fault)))
+    }
+
+    fn has_trials_left(&self) -> bool {
+        self.trial_dir.has_trials_left()
+    }
+
+    /// What another toolkit asks for is part of switching to it.
+    fn follows_from(&self, fault: &Fault, cure: &Cure<Plan>) -> bool {
+        fault.id() == CauseId::UnsupportedHost
+            && cure.faults.iter().any(|it| it.id() == CauseId::RemovedApi)
+    }
+
+    fn reductions(&self, start: &Plan, cures: &[Cure<Plan>]) -> Vec<Reduction<Plan>> {
+        commands::reductions(start, cures, |plan, change| {
+            commands::changed(plan, change, self.machine)
         })
     }
+}
 
-    /// Records the first fault that can be cured, and gives its change; or else records the first of all.
-    fn cure_next_fault(&mut self, outcome: &Outcome) -> Option<Change> {
-        let mut incurable = Vec::new();
-        for mut diagnosis in self.diagnose(outcome) {
-            let change = apply_first_new(&mut diagnosis, &mut self.plan, self.machine, |plan| {
-                !self.tried.contains(plan)
-            });
-            if change.is_some() {
-                self.record(diagnosis, change.clone());
-                return change;
-            }
-            incurable.push(diagnosis);
-        }
-        if let Some(first) = incurable.into_iter().next() {
-            self.record(first, None);
-        }
-        None
-    }
-
-    fn record(&mut self, diagnosis: Diagnosis, change: Option<Change>) {
-        // What another toolkit asks for is part of switching to it, and no fault of the user's.
-        let has_switched = self
-            .faults
-            .iter()
-            .any(|(known, _)| known.id() == CauseId::RemovedApi);
-        match self
-            .faults
-            .iter_mut()
-            .find(|(known, _)| is_same_fault(&known.cause, &diagnosis.cause))
-        {
-            // The first remedy did not cure it. What the user's own command showed is still what to report.
-            Some((known, applied)) => (known.remedies, *applied) = (diagnosis.remedies, change),
-            None if has_switched && diagnosis.id() == CauseId::UnsupportedHost => {}
-            None => self.faults.push((diagnosis, change)),
+impl<'a, 'd> Compile<'a, 'd> {
+    fn new(
+        machine: &'a Machine,
+        trial_dir: &'a mut TrialDir<'d>,
+        unexplained: Option<Fault>,
+    ) -> Self {
+        Self {
+            machine,
+            trial_dir,
+            unexplained,
+            output: String::new(),
         }
     }
 
-    /// `failure` is the output of the last trial, if that failed.
-    fn conclude(self, failure: Option<&str>) -> Investigation {
-        let proof = failure.is_none().then(|| {
-            format!(
-                "{}; the rest of the build was not run",
-                success_of(&self.plan.command)
-            )
-        });
-        let changes: Vec<&Change> = self
-            .faults
-            .iter()
-            .filter_map(|(_, change)| change.as_ref())
-            .collect();
-        let are_all_changed = !changes.is_empty() && changes.len() == self.faults.len();
-        let mut found = Investigation::default();
-        if !changes.is_empty() {
-            found.repair = Some(Repair::new(&self.plan, changes, proof));
-        }
-        for (mut diagnosis, change) in self.faults {
-            if let (Some(repair), Some(change)) = (&found.repair, change) {
-                repair.attach_to(&mut diagnosis, &change);
+    fn repair(mut self, command: &Command) -> io::Result<Investigation> {
+        let known = self.unexplained.clone().map(|fault| vec![fault]);
+        let outcome = repair::repair(&mut self, Plan::of(command), known)?;
+        let (proof, is_unexplained) = match &outcome.ending {
+            Ending::Works(()) => {
+                let success = success_of(&outcome.setup.command);
+                (
+                    Some(format!("{success}; the rest of the build was not run")),
+                    false,
+                )
             }
-            found.verdict.raise(diagnosis);
-        }
-        if are_all_changed && let Some(output) = failure {
+            Ending::Stuck(faults) => (None, faults.is_empty() && !outcome.cures.is_empty()),
+        };
+        let lines = outcome.setup.lines();
+        let mut found = commands::conclude(outcome, command.directory.to_string(), lines, proof);
+        if is_unexplained {
             let rest = Diagnosis::new(Cause::BuildFailed { case: None })
-                .because("after the changes above, the step still fails");
-            found
-                .verdict
-                .raise(rest.because_all(messages::first_errors(&Text::new(output), ERRORS_SHOWN)));
+                .because("after the changes above, the step still fails")
+                .because_all(messages::first_errors(
+                    &Text::new(&self.output),
+                    ERRORS_SHOWN,
+                ));
+            found.verdict.raise(rest);
         }
+        Ok(found)
+    }
+
+    /// A compiler stops at its first fault, and its later messages may only follow from that. So this is the
+    /// first fault that has a change to try, or else the first of all.
+    fn first_fault(&self, command: &Command, outcome: &Outcome) -> Option<Fault> {
+        let (host, facts) = (&self.machine.host, CompileFacts::new(self.machine, command));
+        if matches!(outcome.ending, host::Ending::NotStarted(_))
+            && command.program_path(host).is_none()
+        {
+            return Some(compile::with_remedies(&facts, compile::absent_program(command)).into());
+        }
+        let found = rule::run(host, "the compiler's messages", || {
+            compile::faults(&facts, &Text::new(&outcome.output))
+        });
         found
+            .into_iter()
+            .map(Fault::from)
+            .find_or_first(Fault::has_change_to_command)
     }
 }
 
@@ -155,19 +172,6 @@ fn success_of(command: &Command) -> &'static str {
         "the failing step succeeds"
     } else {
         "the failing step compiles"
-    }
-}
-
-fn is_same_fault(a: &Cause, b: &Cause) -> bool {
-    match (a, b) {
-        (Cause::HeaderNotFound { header: a, .. }, Cause::HeaderNotFound { header: b, .. }) => {
-            a == b
-        }
-        (Cause::ArchUnsupported { target: a, .. }, Cause::ArchUnsupported { target: b, .. }) => {
-            a == b
-        }
-        (Cause::UnknownOption { option: a, .. }, Cause::UnknownOption { option: b, .. }) => a == b,
-        _ => a.id() == b.id(),
     }
 }
 

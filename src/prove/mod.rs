@@ -6,8 +6,10 @@ mod echo;
 pub mod fix;
 pub mod link;
 pub mod probe;
+mod recipe;
 mod repair;
 pub mod run;
+mod systems;
 pub mod trial;
 
 pub use repair::{Investigation, Repair};

@@ -1,9 +1,10 @@
-//! A test for each link, log, machine, project and signature, with a snapshot of all that the user reads.
+//! A test for each fault, link, log, machine, project and signature, with a snapshot of all that the user reads.
 //! `tests/run link::runtime-missing` runs one.
 
 #[path = "../support/mod.rs"]
 mod support;
 
+mod faults;
 mod links;
 mod logs;
 mod machines;
@@ -21,6 +22,7 @@ fn test(kind: &str, name: &str, check: impl FnOnce() + Send + 'static) -> Trial 
 
 fn main() {
     let mut tests = links::tests();
+    tests.extend(faults::tests());
     tests.extend(logs::tests());
     tests.extend(machines::tests());
     tests.extend(projects::tests());

@@ -1,8 +1,10 @@
 //! `fix`, on the projects in projects.toml. Each repair is followed where `fix` left off, and in a clean copy.
+//! Without any one of its parts, it must fail.
 
 use std::path::Path;
 
 use libtest_mimic::Trial;
+use regex::Regex;
 
 use crate::support::cases::{self, Project};
 use crate::support::promises::{self, Subject};
@@ -38,8 +40,13 @@ fn check(case: &Project) {
         Some(_) if case.causes.is_empty() => assert!(report["repair"].is_null()),
         Some(output) => {
             assert_eq!(report["repair"]["verified"], true);
-            follow(case, &sandbox, &report, output);
-            follow(case, &lay_out(case), &report, output);
+            let repair = Repair::of(&report);
+            assert_eq!(repair.follow(case, &sandbox, output), Ok(()));
+            assert_eq!(repair.follow(case, &lay_out(case), output), Ok(()));
+            for (part, smaller) in repair.without_each_part(case) {
+                let outcome = smaller.follow(case, &lay_out(case), output);
+                assert!(outcome.is_err(), "the repair works without {part}");
+            }
         }
         None => assert_ne!(report["repair"]["verified"], true),
     }
@@ -70,21 +77,83 @@ fn lay_out(case: &Project, home: &Sandbox) -> Sandbox {
     sandbox
 }
 
-fn follow(case: &Project, sandbox: &Sandbox, report: &Report, output: &str) {
-    let repair = &report["repair"];
-    if let Some(patch) = repair["patch"].as_str() {
-        sandbox.write("fix.patch", patch);
-        sandbox.sh("patch -p1 --binary -i fix.patch");
+#[derive(Clone)]
+struct Repair {
+    commands: String,
+    /// Each with the names of its file, and so a patch by itself.
+    hunks: Vec<String>,
+}
+
+impl Repair {
+    fn of(report: &Report) -> Self {
+        let (mut hunks, mut names) = (Vec::<String>::new(), String::new());
+        let patch = report["repair"]["patch"].as_str().unwrap_or_default();
+        for line in patch.split_inclusive('\n') {
+            match line.get(..3) {
+                Some("---") => names = line.into(),
+                Some("+++") => names += line,
+                Some("@@ ") => hunks.push(format!("{names}{line}")),
+                _ => *hunks.last_mut().unwrap() += line,
+            }
+        }
+        Self {
+            commands: script(&report["repair"]["commands"]),
+            hunks,
+        }
     }
-    let loading = match output.ends_with(".o") {
-        true => String::new(),
-        false => format!(
-            "if ldd {output} | grep 'not found'; then exit 1; fi; \"$CUDOCTOR\" load --gpu sm_90 {output} | grep 'runs on sm_90'"
-        ),
-    };
-    sandbox.sh(&format!(
-        "top=$PWD\n{}\ncd \"$top\"\ntest -f {output}\n{loading}",
-        script(&repair["commands"])
-    ));
-    sandbox.sh(&case.check);
+
+    /// The parts are its exports, the settings that it adds to the command, and the hunks of its patch.
+    fn without_each_part(&self, case: &Project) -> Vec<(String, Self)> {
+        let setting = Regex::new(r"(?m)^export .*| [\w-]+=(?:'[^']*'|\S)*").unwrap();
+        let settings = setting
+            .find_iter(&self.commands)
+            .map(|found| found.as_str());
+        let mut smaller = Vec::new();
+        for part in settings.filter(|part| !case.command.contains(part)) {
+            let commands = self.commands.replace(part, "");
+            smaller.push((
+                part.to_owned(),
+                Self {
+                    commands,
+                    ..self.clone()
+                },
+            ));
+        }
+        for index in 0..self.hunks.len() {
+            let mut rest = self.clone();
+            smaller.push((rest.hunks.remove(index), rest));
+        }
+        smaller
+    }
+
+    /// Applies it as a user would. The result must load, have code for the GPU, and pass the case's check.
+    fn follow(&self, case: &Project, sandbox: &Sandbox, output: &str) -> Result<(), String> {
+        if !self.hunks.is_empty() {
+            sandbox.write("fix.patch", self.hunks.concat());
+            sandbox.sh("patch -p1 --binary --no-backup-if-mismatch -i fix.patch");
+        }
+        let loading = match output.ends_with(".o") {
+            true => String::new(),
+            false => format!("if ldd {output} | grep 'not found'; then exit 1; fi"),
+        };
+        let has_code = format!(
+            "\"$CUDOCTOR\" symbols --gpu sm_90 {output} | grep -E 'on sm_90 (natively|by JIT)'"
+        );
+        // A failure in the middle of `a && b` does not end a shell, so the status is asked for.
+        let commands = self
+            .commands
+            .lines()
+            .map(|line| format!("{line}\n[ $? = 0 ]\n"));
+        let build = format!(
+            "set -e; top=$PWD\n{}cd \"$top\"\ntest -f {output}\n{loading}\n{has_code}",
+            commands.collect::<String>()
+        );
+        for line in [&build, &case.check] {
+            let ran = sandbox.try_sh(line);
+            if ran.status != 0 {
+                return Err(format!("{line}\n{}{}", ran.stdout, ran.stderr));
+            }
+        }
+        Ok(())
+    }
 }

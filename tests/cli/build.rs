@@ -89,16 +89,20 @@ fn cmake_gets_separable_compilation_and_its_stale_cache_is_seen() {
         "CMakeLists.txt",
         format!("{lists}{}\n", snippet(&report, "link.needs-rdc")),
     );
-    let report = sandbox
-        .first_on_path(toolkit(11).join("bin"))
-        .report("build -- cmake --build out");
+    let sandbox = sandbox.first_on_path(toolkit(11).join("bin"));
+    let report = sandbox.report("build -- cmake --build out");
     assert_eq!(
         (report.errors(), report.ids("warning")),
         (vec![], vec!["build.stale-cache"])
     );
+    let commands = script(&report.finding("build.stale-cache")["fixes"][0]["commands"]);
+    sandbox.sh(&format!(
+        "CUDAHOSTCXX=g++-11; export CUDAHOSTCXX\n{commands}"
+    ));
+    let cache = sandbox.read("out/CMakeCache.txt");
     assert!(
-        script(&report.finding("build.stale-cache")["fixes"][0]["commands"])
-            .starts_with("cmake --fresh")
+        cache.contains("cuda11/bin/nvcc") && cache.contains("=75\n"),
+        "{commands}"
     );
 }
 

@@ -32,6 +32,22 @@ pub struct Log {
     pub text: String,
 }
 
+/// An entry of faults.toml.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fault {
+    pub name: String,
+    #[serde(default)]
+    pub before: String,
+    pub step: String,
+    pub id: String,
+    pub cure: String,
+}
+
+pub fn faults() -> Vec<Fault> {
+    read("faults")
+}
+
 pub fn links() -> Vec<Link> {
     read("links")
 }

@@ -10,10 +10,7 @@ use crate::diagnose::package::Package;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-#[cfg_attr(
-    not(test),
-    expect(dead_code, reason = "build.rs reads the name, fields and cases")
-)]
+#[expect(dead_code, reason = "build/main.rs reads the name, fields and cases")]
 pub struct Check {
     /// The variant of `Cause`.
     pub name: String,
@@ -23,6 +20,9 @@ pub struct Check {
     /// The special cases that have a title or advice of their own, each with its meaning.
     #[serde(default)]
     pub cases: BTreeMap<String, String>,
+    /// The fields that tell two faults with this id apart. Without any, all count as one fault.
+    #[serde(default)]
+    pub identity: Vec<String>,
     /// The first whose blanks can be filled is used; the last has none.
     pub titles: Vec<Title>,
     pub meaning: String,
@@ -61,7 +61,7 @@ impl Title {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Advice {
-    /// Conditions that must all hold; `wording/conditions.rs` lists them.
+    /// Conditions that must all hold; `wording/terms.rs` lists them.
     #[serde(default)]
     pub when: String,
     pub summary: String,

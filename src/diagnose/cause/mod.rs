@@ -1,4 +1,4 @@
-//! Every cause. build.rs makes a variant of [`Cause`] from each file in checks/: to see a variant's
+//! Every cause. build/main.rs makes a variant of [`Cause`] from each file in checks/: to see a variant's
 //! fields, search that directory for its name.
 
 mod check;

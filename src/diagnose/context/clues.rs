@@ -10,20 +10,6 @@ use crate::base::{Capability, Version, asset};
 use crate::observe::inventory::tables::{cuda, jetson, matlab};
 use crate::observe::python::table;
 
-/// The clues that no pattern gives, as they follow from others.
-#[cfg(test)]
-pub const DERIVED: [&str; 9] = [
-    "jetpack_cuda",
-    "jetson_index",
-    "matlab_cuda",
-    "matlab_gcc",
-    "matlab_visual_studio",
-    "gpu_cuda",
-    "cuda_major",
-    "cuda_gcc",
-    "torch_tag",
-];
-
 /// Each by its name in assets/clues.toml.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Clues(BTreeMap<&'static str, String>);

@@ -172,17 +172,11 @@ impl TestLink {
         let surroundings = Surroundings::new(&self.machine, &self.command, &[]);
         let faults = rules(&LinkFacts::new(&surroundings, &self.model, &tried));
         let mut plan = tried.clone();
-        for remedy in faults
-            .iter()
-            .filter_map(|fault| fault.diagnosis.remedies.first())
-        {
+        for remedy in faults.iter().filter_map(|fault| fault.remedies.first()) {
             remedy.change.apply(&mut plan, &self.machine);
         }
         Outcome {
-            ids: faults
-                .iter()
-                .map(|fault| fault.diagnosis.id().as_str())
-                .collect(),
+            ids: faults.iter().map(|fault| fault.id().as_str()).collect(),
             repaired: plan.lines().join("; "),
         }
     }

@@ -6,7 +6,9 @@
 mod toolkits;
 mod world;
 
-use super::cause::{ArchUnsupportedCase, Cause, LibraryTooOldCase};
+use super::cause::{
+    ArchUnsupportedCase, Cause, GlibcClashCase, HiddenSymbolCase, LibraryTooOldCase,
+};
 use super::package::Package;
 use super::remedy::{Change, CompileChange};
 use crate::base::{Target, Version};
@@ -66,6 +68,7 @@ pub fn plan(cause: &Cause, world: &World, used: &Toolchain) -> Vec<Change> {
                 .take(MOST_COMPILERS - 1);
             compilers.chain(switches()).collect()
         }
+        Cause::GlibcClash { .. } => switches().chain(anywhere(cause)).collect(),
         _ => match anywhere(cause) {
             Some(change) => vec![change],
             None => switches().collect(),
@@ -91,6 +94,25 @@ pub fn anywhere(cause: &Cause) -> Option<Change> {
                 .into_iter()
                 .find(|known| option.as_deref() == Some(known))?,
         ),
+        Cause::IncludeNext { .. } => Change::SetCmakeOption {
+            name: "CMAKE_NO_SYSTEM_FROM_IMPORTED",
+            value: "ON",
+        },
+        Cause::LibraryNotFound { library, .. } if library.ends_with("opencv_dep_cudart") => {
+            Change::SetCmakeOption {
+                name: "CUDA_USE_STATIC_CUDA_RUNTIME",
+                value: "OFF",
+            }
+        }
+        Cause::GlibcClash {
+            case: Some(GlibcClashCase::Memcpy),
+            ..
+        } => with_nvcc_option("-D_FORCE_INLINES"),
+        Cause::HiddenSymbol {
+            case: Some(HiddenSymbolCase::Kernel),
+            ..
+        } => with_nvcc_option("-device-entity-has-hidden-visibility=false"),
+        Cause::BinaryTooLarge { case: None } => with_nvcc_option("-Xfatbin=-compress-all"),
         Cause::NeedsRdc { .. } => with_nvcc_option("-rdc=true"),
         Cause::StaticTemplateStub { .. } => with_nvcc_option("-static-global-template-stub=false"),
         _ => return None,

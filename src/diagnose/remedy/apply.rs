@@ -58,12 +58,11 @@ impl Change {
                 | Self::RemoveForeignPackages(_)
                 | Self::Rebuild(_)
                 | Self::EditSources(_)
-                | Self::SetStandard(_)
+                | Self::SetCmakeOption { .. }
                 | Self::InProject(_)
                 | Self::EditBuildFiles(_)
                 | Self::SkipBuildIsolation { .. }
-                | Self::OverrideVariables { .. }
-                | Self::Reconfigure { .. }
+                | Self::BuildWith(_)
         )
     }
 
@@ -131,6 +130,11 @@ impl Change {
             Self::AppendOption(option) => append_option(command, option.clone()),
             Self::RemoveOptions(options) | Self::RemoveTargets { flags: options, .. } => {
                 command.remove(|argument| options.contains(argument));
+            }
+            Self::SetStandard(year) => {
+                let is_standard =
+                    |argument: &Argument| argument.value(&["-std", "--std"]).is_some();
+                command.replace(is_standard, [Argument::new(format!("-std=c++{year}"))]);
             }
             Self::RespellResponseFiles { .. } => command.respell_response_files(),
             _ => {}

@@ -13,10 +13,6 @@ use crate::observe::command::{Argument, Command, targets};
 /// Further files or flags in one sentence are only counted.
 const MOST_NAMED: usize = 4;
 
-const OVERRIDE_VARIABLES: &str = "Build with the Makefile's own variables overridden (not tried)";
-const CONFIGURE_AFRESH: &str = "Configure afresh, with your other -D options too (not tried); \
-    before CMake 3.24, delete CMakeCache.txt and CMakeFiles in place of --fresh";
-
 fn some(items: &[impl ToString]) -> String {
     some_of(items.iter().map(ToString::to_string), MOST_NAMED)
 }
@@ -103,12 +99,11 @@ impl Change {
             Self::RemoveForeignPackages(names) => describe_foreign_packages(names),
             Self::Rebuild(files) => format!("Remove {}, and build again", some(files)),
             Self::SetStandard(year) => format!("Compile as C++{year}"),
+            Self::SetCmakeOption { name, value } => format!("Configure with -D{name}={value}"),
             Self::InProject(change) => change.summary(),
             Self::EditBuildFiles(lines) | Self::EditSources(lines) => describe_edit(lines),
             Self::SkipBuildIsolation { .. } => "Build against the installed PyTorch".into(),
-            Self::OverrideVariables { .. } => OVERRIDE_VARIABLES.into(),
-            Self::Reconfigure { is_fresh: true, .. } => CONFIGURE_AFRESH.into(),
-            Self::Reconfigure { .. } => "Configure again with that target (not tried)".into(),
+            Self::BuildWith(_) => "Run your build with these settings (not tried)".into(),
         }
     }
 }
@@ -152,7 +147,9 @@ impl Change {
             }
             Self::AddDeviceLink { .. } => "Add a device link".into(),
             Self::Replace { old, new } if new.is_empty() => format!("Leave out {}", old.text()),
-            Self::Replace { old, new } if new[0].is(&["-Xcompiler", "-Xlinker"]) => {
+            Self::Replace { old, new }
+                if new[0].is(&["-Xcompiler", "-Xlinker"]) && old.words.len() == 1 =>
+            {
                 format!("Have nvcc pass {} on", old.text())
             }
             Self::Rebuild(_) => "Rebuild the files that are out of date".into(),

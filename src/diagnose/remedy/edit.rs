@@ -3,7 +3,6 @@
 use itertools::Itertools;
 
 use super::{Change, CompileChange, LineEdit};
-use crate::base::text::shell_line;
 use crate::base::{PathBuf, Target};
 use crate::diagnose::context::ToolkitRef;
 use crate::observe::command::{Argument, Command, targets};
@@ -33,33 +32,6 @@ pub enum BuildEdit {
     Targets(Vec<Target>),
     HostCompiler(PathBuf),
     Toolkit(ToolkitRef),
-}
-
-/// A text of the build files that is at fault, and what should stand there.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Rewrite {
-    /// A path, a program or a flag.
-    Word { old: String, new: String },
-    /// A GPU target, by its number.
-    Target { old: String, new: Target },
-}
-
-impl Rewrite {
-    pub fn word(old: impl ToString, new: impl ToString) -> Self {
-        Self::Word {
-            old: old.to_string(),
-            new: new.to_string(),
-        }
-    }
-
-    fn targets(old: &[String], new: Target) -> Vec<Self> {
-        old.iter()
-            .map(|old| Self::Target {
-                old: old.clone(),
-                new,
-            })
-            .collect()
-    }
 }
 
 /// `Makefile:3, Makefile:9`.
@@ -102,33 +74,6 @@ impl Change {
             Self::SetHostCompiler { compiler, .. } => BuildEdit::HostCompiler(compiler.clone()),
             _ => return None,
         })
-    }
-
-    /// What to replace in build files that have been read.
-    pub fn rewrites(&self) -> Vec<Rewrite> {
-        match self {
-            Self::AddIncludeDirectory {
-                lost: Some(rewrite),
-                ..
-            } => vec![rewrite.clone()],
-            Self::Replace { old, new } => vec![Rewrite::word(
-                old.text(),
-                shell_line(new.iter().flat_map(|argument| &argument.words)),
-            )],
-            Self::SetTargets { targets, old, .. } if !targets.is_empty() => {
-                Rewrite::targets(old, targets[0])
-            }
-            Self::RemoveTargets { old, fallback, .. } => Rewrite::targets(old, *fallback),
-            Self::SwitchToolkit(switch) => match &switch.from {
-                Some(old) => vec![Rewrite::word(old, &switch.to.path)],
-                None => Vec::new(),
-            },
-            Self::SetHostCompiler {
-                compiler,
-                old: Some(old),
-            } => vec![Rewrite::word(old, compiler)],
-            _ => Vec::new(),
-        }
     }
 
     /// The new lines, and where they go.

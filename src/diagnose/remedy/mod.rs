@@ -11,7 +11,7 @@ mod shell;
 mod switch_toolkit;
 mod wheels;
 
-pub use edit::{BuildEdit, Rewrite};
+pub use edit::BuildEdit;
 pub use plan::{IndexedArchive, Plan};
 pub use switch_toolkit::choose_host_compiler;
 pub use wheels::WheelChange;
@@ -27,12 +27,12 @@ pub struct Remedy {
     /// It is worth showing only if a trial proves it.
     pub is_guess: bool,
     /// Nothing until it has been tried.
-    pub attempt: Option<Attempt>,
+    pub tried: Option<Tried>,
 }
 
 /// The commands that were run with a change in them.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Attempt {
+pub struct Tried {
     pub commands: Vec<String>,
     /// What was seen when they worked; nothing if they did not.
     pub proof: Option<String>,
@@ -43,7 +43,7 @@ impl Remedy {
         Self {
             change,
             is_guess: false,
-            attempt: None,
+            tried: None,
         }
     }
 
@@ -55,7 +55,7 @@ impl Remedy {
     }
 
     pub fn proof(&self) -> Option<&str> {
-        self.attempt.as_ref()?.proof.as_deref()
+        self.tried.as_ref()?.proof.as_deref()
     }
 }
 
@@ -152,10 +152,8 @@ pub enum Change {
         directory: PathBuf,
         position: Position,
     },
-    /// `lost` is the path, meant for the same purpose, that the command has and that does not exist.
     AddIncludeDirectory {
         directory: PathBuf,
-        lost: Option<Rewrite>,
     },
     /// For what a shared library depends on. ld takes the first file of a name, so it may have to come first.
     AddDependencyDirectory {
@@ -251,23 +249,18 @@ pub enum Change {
     EditSources(Vec<LineEdit>),
     /// 17 for C++17.
     SetStandard(u32),
+    SetCmakeOption {
+        name: &'static str,
+        value: &'static str,
+    },
     InProject(Box<ProjectChange>),
     EditBuildFiles(Vec<LineEdit>),
     /// `line` is the user's install, with the option.
     SkipBuildIsolation {
         line: String,
     },
-    /// The build's own command, with variables on it.
-    OverrideVariables {
-        words: Vec<String>,
-    },
-    /// A configure that sets one cache entry. The cache keeps its compilers unless it `is_fresh`.
-    Reconfigure {
-        source: PathBuf,
-        build: PathBuf,
-        entry: Option<(&'static str, String)>,
-        is_fresh: bool,
-    },
+    /// The lines that run the user's whole build with other settings.
+    BuildWith(Vec<String>),
 }
 
 impl Change {

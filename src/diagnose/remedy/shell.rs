@@ -137,23 +137,7 @@ impl Change {
             Self::Wheels(change) => change.commands(context),
             Self::RemoveForeignPackages(names) => remove_foreign_packages(names, context),
             Self::SkipBuildIsolation { line } => vec![line.clone()],
-            Self::OverrideVariables { words } => vec![shell_line(words)],
-            Self::Reconfigure {
-                source,
-                build,
-                entry,
-                is_fresh,
-            } => {
-                let mut words = vec!["cmake".to_owned()];
-                if *is_fresh {
-                    words.push("--fresh".into());
-                }
-                words.extend(["-S", source.as_str(), "-B", build.as_str()].map(String::from));
-                if let Some((name, value)) = entry {
-                    words.push(format!("-D{name}={value}"));
-                }
-                vec![shell_line(words)]
-            }
+            Self::BuildWith(lines) => lines.clone(),
             _ => self.exports().iter().map(Export::line).collect(),
         }
     }

@@ -1,46 +1,13 @@
-//! The words that may stand in a check's `when`. All must hold, and `!` turns one round.
-//!
-//! `has:NAME` holds where that blank is known. `a<b`, `a>=b` and `a=b` compare blanks or literals, versions
-//! as far as both are written, and do not hold where either is unknown.
+//! Whether a check's `when` holds for a diagnosis. terms.rs has its words.
 
 use std::cmp::Ordering;
 
 use super::blanks::Blanks;
-use crate::base::{Version, regex};
+use super::terms::{self, Condition, Term};
+use crate::base::Version;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::context::{Board, Os, PackageManager};
 use crate::diagnose::remedy::Change;
-
-/// Besides these, the name of a case holds in that case, and the name of a field where it is known.
-#[derive(Clone, Copy, strum::EnumString)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Condition {
-    /// The rule found a remedy, which comes first.
-    Remedy,
-    /// There is neither a remedy nor a special case, so the most general advice is wanted.
-    General,
-    /// There is a special case, whichever it is.
-    Case,
-    /// Any of the three boards that follow.
-    Tegra,
-    Jetson,
-    Drive,
-    Yocto,
-    Container,
-    Wsl,
-    Windows,
-    /// The package manager is apt, or is not known.
-    Apt,
-    Python,
-    Matlab,
-    /// The machine was seen, and not only a log.
-    Observed,
-    KnownGpu,
-    /// A GPU here has a last driver branch.
-    OldGpu,
-    /// And the field `needed` is a CUDA release that no driver brings to that GPU.
-    PastLastDriver,
-}
 
 pub struct Conditions<'a> {
     diagnosis: &'a Diagnosis,
@@ -58,29 +25,28 @@ impl<'a> Conditions<'a> {
     }
 
     pub fn hold(&self, when: &str) -> bool {
-        when.split_whitespace()
-            .all(|word| match word.strip_prefix('!') {
-                Some(word) => !self.holds(word),
-                None => self.holds(word),
-            })
+        terms::parse(when).all(|(term, must_hold)| self.holds(term) == must_hold)
     }
 
-    fn holds(&self, word: &str) -> bool {
-        if let Some(name) = word.strip_prefix("has:") {
-            return self.blanks.get(name).is_some();
+    fn holds(&self, term: Term) -> bool {
+        match term {
+            Term::Has(name) => self.blanks.get(name).is_some(),
+            Term::Comparison(left, "<", right) => self.compare(left, right) == Some(Ordering::Less),
+            Term::Comparison(left, ">=", right) => {
+                self.compare(left, right).is_some_and(Ordering::is_ge)
+            }
+            Term::Comparison(left, _, right) => self.compare(left, right) == Some(Ordering::Equal),
+            Term::Condition(condition) => self.is_met(condition),
+            Term::Name(name) => self.case() == Some(name) || self.fields.contains_key(name),
         }
-        if let Some(found) = regex!("^(.+?)(<|>=|=)(.+)$").captures(word) {
-            let order = self.compare(&found[1], &found[3]);
-            return match &found[2] {
-                "<" => order == Some(Ordering::Less),
-                ">=" => order.is_some_and(Ordering::is_ge),
-                _ => order == Some(Ordering::Equal),
-            };
-        }
-        let case = self.fields.get("case").and_then(|case| case.as_str());
-        let Ok(condition) = word.parse() else {
-            return case == Some(word) || self.fields.contains_key(word);
-        };
+    }
+
+    fn case(&self) -> Option<&str> {
+        self.fields.get("case")?.as_str()
+    }
+
+    fn is_met(&self, condition: Condition) -> bool {
+        let case = self.case();
         let context = &self.diagnosis.context;
         match condition {
             Condition::Remedy => self.has_remedy(),
@@ -107,9 +73,8 @@ impl<'a> Conditions<'a> {
         }
     }
 
-    /// A literal is a number, or a word in single quotes.
     fn compare(&self, left: &str, right: &str) -> Option<Ordering> {
-        let value = |word: &str| match word.starts_with(|c: char| c.is_ascii_lowercase()) {
+        let value = |word: &str| match terms::is_name(word) {
             true => self.blanks.get(word).map(String::from),
             false => Some(word.trim_matches('\'').into()),
         };

@@ -134,8 +134,8 @@ fn of_remedy(remedy: &Remedy, diagnosis: &Diagnosis, wants_snippets: bool) -> Ve
         summary: change.summary(context),
         ..Fix::default()
     };
-    fix.commands = match &remedy.attempt {
-        Some(attempt) => attempt.commands.clone(),
+    fix.commands = match &remedy.tried {
+        Some(tried) => tried.commands.clone(),
         None => change.commands(context),
     };
     (fix.snippet, fix.snippet_for) = change.edited_lines().unzip();

@@ -4,6 +4,7 @@ mod blanks;
 mod conditions;
 mod edits;
 mod fixes;
+mod terms;
 #[cfg(test)]
 mod tests;
 

@@ -1,37 +1,10 @@
 //! Holds every file in checks/ to the rules of wording.
 
-use super::conditions::Condition;
 use super::*;
 use crate::base::{Capability, regex};
 use crate::diagnose::cause::{Cause, Check};
-use crate::diagnose::context::clues;
 use crate::diagnose::context::{Board, Circumstance, Distribution, PackageManager, Source};
-use crate::diagnose::remedy::{Attempt, Change, Remedy};
-
-const OF_CONTEXT: [&str; 17] = [
-    "last_branch",
-    "last_cuda",
-    "gpu_coder_setting",
-    "simulink_setting",
-    "gpu",
-    "gpu_number",
-    "capability",
-    "architectures",
-    "gencode",
-    "toolkit",
-    "toolkit_bin",
-    "toolkit_include",
-    "toolkit_libraries",
-    "build_target",
-    "nvcc_variable",
-    "libraries_variable",
-    "keyword",
-];
-
-fn is_blank(check: &Check, name: &str) -> bool {
-    let is_clue = clues::table().contains_key(name) || clues::DERIVED.contains(&name);
-    check.fields.contains_key(name) || OF_CONTEXT.contains(&name) || is_clue
-}
+use crate::diagnose::remedy::{Change, Remedy, Tried};
 
 fn templates(check: &Check) -> Vec<&str> {
     let mut templates: Vec<&str> = check.titles.iter().map(|title| title.text()).collect();
@@ -87,19 +60,6 @@ fn assert_never_told(context: &Context, phrases: &[&str]) {
 }
 
 #[test]
-fn every_blank_is_a_field_or_comes_from_the_context() {
-    for id in CauseId::ALL {
-        let check = id.check();
-        for template in templates(check) {
-            for blank in blanks::pattern().captures_iter(template) {
-                let is_known = is_blank(check, &blank[1]);
-                assert!(is_known, "{}: {}", check.name, &blank[0]);
-            }
-        }
-    }
-}
-
-#[test]
 fn no_default_looks_like_a_fact() {
     let of_checks = CauseId::ALL.iter().flat_map(|id| templates(id.check()));
     let of_edits = edits::table()
@@ -111,53 +71,6 @@ fn no_default_looks_like_a_fact() {
             let is_path_number_or_variable =
                 regex!(r"(?:^| )/|^[0-9.]+$|^[A-Z_]+$").is_match(default);
             assert!(!is_path_number_or_variable, "{}", &blank[0]);
-        }
-    }
-}
-
-#[test]
-fn every_condition_edit_and_explained_id_exists() {
-    for id in CauseId::ALL {
-        let check = id.check();
-        let of_titles = check.titles.iter().map(|title| title.conditions());
-        let conditions = check
-            .fixes
-            .iter()
-            .map(|advice| advice.when.as_str())
-            .chain(of_titles);
-        for word in conditions
-            .flat_map(str::split_whitespace)
-            .map(|word| word.trim_start_matches('!'))
-        {
-            if word.contains([':', '<', '=']) {
-                let operands = word.trim_start_matches("has:").split(['<', '>', '=']);
-                for name in operands.filter(|it| it.starts_with(char::is_lowercase)) {
-                    assert!(is_blank(check, name), "{}: {word}", check.name);
-                }
-                continue;
-            }
-            let meanings = [
-                word.parse::<Condition>().is_ok(),
-                check.cases.contains_key(word),
-                check.fields.contains_key(word),
-            ];
-            assert_eq!(
-                meanings.iter().filter(|holds| **holds).count(),
-                1,
-                "{}: {word}",
-                check.name
-            );
-        }
-        for edit in check.fixes.iter().filter_map(|advice| advice.edit.as_ref()) {
-            assert!(edits::table().contains_key(edit), "{}: {edit}", check.name);
-        }
-        for explained in &check.explains {
-            assert!(
-                CauseId::ALL
-                    .iter()
-                    .any(|other| other != id && other.as_str() == explained),
-                "{explained}"
-            );
         }
     }
 }
@@ -243,13 +156,13 @@ fn a_field_cannot_break_out_of_a_command() {
 #[test]
 fn a_proof_stays_with_its_remedy_and_off_the_untried_edit() {
     let mut diagnosis = Diagnosis::new(Cause::ArchUndetected).under(Circumstance::GpuCoder);
-    let attempt = Attempt {
+    let tried = Tried {
         commands: vec!["nvcc -arch=sm_87 a.cu".into()],
         proof: Some("it compiles".into()),
     };
     let change = Change::set_targets(vec![Capability(87).target()]);
     diagnosis.remedies.push(Remedy {
-        attempt: Some(attempt),
+        tried: Some(tried),
         ..Remedy::new(change)
     });
 

@@ -3,7 +3,6 @@
 use std::io;
 
 use super::Run;
-use super::project::Project;
 use super::run::is_of_cuda;
 use crate::base::regex;
 use crate::diagnose::cause::Cause;
@@ -16,18 +15,24 @@ use crate::observe::inventory::Machine;
 use crate::observe::messages::Text;
 use crate::observe::provider::catalogue::{self, Library};
 use crate::prove::compile;
+use crate::prove::systems::{Cmake, View};
 use crate::prove::trial::{Progress, TrialDir};
 
 /// Nothing if the build compiled CUDA code, never looked for CUDA, or was told to do without.
-pub fn check(project: &Project, run: &Run, progress: Progress) -> io::Result<Option<Diagnosis>> {
-    if has_used_cuda(run) || is_switched_off_by_user(project.words) {
+pub fn check(
+    machine: &Machine,
+    view: View,
+    run: &Run,
+    progress: Progress,
+) -> io::Result<Option<Diagnosis>> {
+    if has_used_cuda(run) || is_switched_off_by_user(&view.recipe.script.to_string()) {
         return Ok(None);
     }
     let mut signs = Vec::new();
     if let Some(line) = failed_search(&run.output) {
         signs.push(format!("the build says: {}", line.trim()));
     }
-    if let Some(library) = lacking_library(project.machine, run).filter(|_| !signs.is_empty()) {
+    if let Some(library) = lacking_library(machine, run).filter(|_| !signs.is_empty()) {
         let lacks_it = Diagnosis::new(Cause::CudaDisabled {
             library: Some(library.name.clone()),
         })
@@ -47,9 +52,7 @@ pub fn check(project: &Project, run: &Run, progress: Progress) -> io::Result<Opt
             test.program
         ));
     }
-    if let Some(cache) = &project.cache {
-        signs.extend(cache.failed_search_for_cuda());
-    }
+    signs.extend(Cmake::of(view).and_then(|cmake| cmake.failed_search_for_cuda()));
     if signs.is_empty() {
         return Ok(None);
     }
@@ -57,7 +60,7 @@ pub fn check(project: &Project, run: &Run, progress: Progress) -> io::Result<Opt
     let mut disabled = Diagnosis::new(Cause::CudaDisabled { library: None })
         .warning()
         .because_all(signs);
-    for fault in faults_of_nvcc(project.machine, run.failed_nvcc.as_ref(), progress)? {
+    for fault in faults_of_nvcc(machine, run.failed_nvcc.as_ref(), progress)? {
         let reason = format!("a test kernel does not compile: {}", wording::title(&fault));
         // The configure step was not run again, so the remedies come without their proof.
         let changes = fault.remedies.into_iter().map(|remedy| remedy.change);
@@ -82,12 +85,12 @@ fn lacking_library(machine: &Machine, run: &Run) -> Option<&'static Library> {
         .find(|library| !library.ships_separately && !toolkit.has_part(&library.name))
 }
 
-pub fn is_switched_off_by_user(words: &[String]) -> bool {
+pub fn is_switched_off_by_user(command: &str) -> bool {
     let switch = regex!(concat!(
         r"(?i)(?:cuda|gpu)(?:_?enabled?)?(?::bool)?=(?:off|0|no|false|disabled)\b",
         r"|--(?:without|disable|no)-(?:cuda|gpu)|(?:cpu_only|no_cuda|disable_\w*cuda\w*)=(?:on|1|true)"
     ));
-    words.iter().any(|word| switch.is_match(word))
+    switch.is_match(command)
 }
 
 /// The line in which CMake, Meson, configure or a script says that it looked for CUDA in vain.
@@ -153,8 +156,8 @@ mod tests {
     #[test]
     fn a_user_may_ask_for_a_build_without_cuda() {
         for word in ["-DWITH_CUDA=OFF", "USE_GPU=0", "--without-cuda"] {
-            assert!(is_switched_off_by_user(&[word.into()]), "{word}");
+            assert!(is_switched_off_by_user(word), "{word}");
         }
-        assert!(!is_switched_off_by_user(&["-DWITH_CUDA=ON".into()]));
+        assert!(!is_switched_off_by_user("-DWITH_CUDA=ON"));
     }
 }

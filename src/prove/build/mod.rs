@@ -1,21 +1,19 @@
 //! Runs the user's build, and diagnoses the step that failed or checks what was linked.
 
-mod cmake;
 pub(super) mod cuda_disabled;
-pub(super) mod files;
-mod make;
 pub(super) mod outputs;
-pub(super) mod project;
-mod rewrites;
+mod project;
 pub(super) mod run;
-pub(super) mod target_numbers;
 pub mod untraceable;
 mod watch;
 
 use std::io;
 
-use super::trial::{Progress, TrialDir};
+use super::recipe::Recipe;
+use super::systems::{self, Cmake, Configuration, View};
+use super::trial::{Progress, TrialDir, guarding};
 use super::{Investigation, compile, link};
+use crate::base::regex;
 use crate::base::text::some_of;
 use crate::diagnose::cause::CauseId;
 use crate::diagnose::compile::{CompileFacts, with_remedies};
@@ -24,7 +22,6 @@ use crate::diagnose::python::building;
 use crate::diagnose::{Diagnosis, Verdict, log};
 use crate::observe::command::Command;
 use crate::observe::inventory::Machine;
-use project::Project;
 use run::{FailedStep, Run};
 
 /// Further files are only counted.
@@ -36,7 +33,7 @@ pub fn run(
     may_trace: bool,
     progress: Progress,
 ) -> io::Result<Investigation> {
-    let run = Run::watch(&machine.host, words, may_trace.then_some(&|_| ()), None)?;
+    let run = Run::watch(&machine.host, words, may_trace, None)?;
     diagnose(machine, words, &run, progress)
 }
 
@@ -52,39 +49,57 @@ pub(super) fn diagnose(
         .failed_command()
         .or(run.failed_nvcc.as_ref())
         .map(|command| machine.knowing(command.places(&machine.host)));
-    let project = Project::new(
-        informed.as_ref().unwrap_or(machine),
-        words,
-        run.failed_command(),
-    );
-
-    let mut found = match run.has_succeeded() {
-        true => Investigation {
-            verdict: outputs::check(machine, &run.done, &run.output),
-            ..Investigation::default()
-        },
-        false => diagnose_failure(&project, run, progress)?,
+    let (users, machine) = (machine, informed.as_ref().unwrap_or(machine));
+    let start = machine.host.current_directory();
+    let view = View {
+        host: &machine.host,
+        top: &start,
+        start: &start,
+        recipe: &Recipe::of_command(words),
+        invocations: &run.invocations,
+        zones: &guarding::zones_of(machine),
+        configuration: &Configuration::new(),
     };
-    if run.has_succeeded()
-        && let Some(disabled) = cuda_disabled::check(&project, run, progress)?
-    {
-        found.verdict.raise(disabled);
-    }
-    if let Some(cache) = &project.cache {
+
+    let mut found = Investigation::default();
+    if run.has_succeeded() {
+        found.verdict = outputs::check(users, &run.done, &run.output);
         found
             .verdict
             .diagnoses
-            .extend(cache.staleness(&project, run.has_succeeded()));
+            .extend(cuda_disabled::check(machine, view, run, progress)?);
+    } else {
+        found = diagnose_failure(machine, view, run, progress)?;
     }
-    add_what_python_tells(machine, words, run, &mut found.verdict);
+    let stale = Cmake::of(view).and_then(|cmake| cmake.staleness(machine, run.has_succeeded()));
+    found.verdict.diagnoses.extend(stale);
+    add_what_python_tells(users, words, run, &mut found.verdict);
     if !run.has_succeeded() && !found.verdict.has_error() {
-        found.verdict.raise(run.unexplained(&words[0]));
+        let unexplained = run.unexplained(&words[0]);
+        match try_the_obvious(machine, run, &unexplained, progress)? {
+            Some(cured) => found = cured,
+            None => found.verdict.raise(unexplained),
+        }
     }
-    spell_for_project(&project, run, &mut found.verdict.diagnoses);
-    for unknown in project.machine.host.take_unknown() {
-        machine.host.note_unknown(unknown.what, unknown.why);
+    spell_for_project(machine, view, run, &mut found.verdict.diagnoses);
+    for unknown in machine.host.take_unknown() {
+        users.host.note_unknown(unknown.what, unknown.why);
     }
     Ok(found)
+}
+
+fn try_the_obvious(
+    machine: &Machine,
+    run: &Run,
+    unexplained: &Diagnosis,
+    progress: Progress,
+) -> io::Result<Option<Investigation>> {
+    match run.failed_command().zip(run.toolkit(machine)) {
+        Some((step, toolkit)) => {
+            compile::try_the_obvious(machine, step, toolkit, unexplained, progress)
+        }
+        None => Ok(None),
+    }
 }
 
 fn add_what_python_tells(machine: &Machine, words: &[String], run: &Run, verdict: &mut Verdict) {
@@ -101,29 +116,42 @@ fn add_what_python_tells(machine: &Machine, words: &[String], run: &Run, verdict
 }
 
 /// By retrying the step that failed; where that shows nothing, from the build's output.
-fn diagnose_failure(project: &Project, run: &Run, progress: Progress) -> io::Result<Investigation> {
-    let mut found = Investigation::default();
-    if let Some(step) = &run.failed {
-        found = retry_step(project.machine, step, &run.done, progress)?;
-    } else if let Some(command) = make::command_without_program(project, &run.output) {
-        found = retry_step(
-            project.machine,
-            &FailedStep {
-                command,
-                kept: Vec::new(),
-            },
-            &run.done,
-            progress,
-        )?;
-    }
+fn diagnose_failure(
+    machine: &Machine,
+    view: View,
+    run: &Run,
+    progress: Progress,
+) -> io::Result<Investigation> {
+    let never_started = || {
+        Some(FailedStep {
+            command: step_without_program(view, run)?,
+            kept: Vec::new(),
+        })
+    };
+    let never_started = run.failed.is_none().then(never_started).flatten();
+    let mut found = match run.failed.as_ref().or(never_started.as_ref()) {
+        Some(step) => retry_step(machine, step, &run.done, progress)?,
+        None => Investigation::default(),
+    };
     if !found.verdict.has_error() {
         found
             .verdict
             .diagnoses
-            .extend(diagnose_output(project.machine, run));
+            .extend(diagnose_output(machine, run));
     }
-    rewrites::locate(project, &mut found.verdict.diagnoses);
     Ok(found)
+}
+
+/// A compiler that does not exist never starts, so it is not seen as a step. make's dry run has its command.
+fn step_without_program(view: View, run: &Run) -> Option<Command> {
+    regex!(r"\] \S+ 127\b|Command not found").find(&run.output.flat)?;
+    systems::preview(view)?.into_iter().find(|command| {
+        run.output.flat.contains(&format!("{}: ", command.program))
+            && command.program_path(view.host).is_none()
+            && command
+                .sources()
+                .all(|source| view.host.exists(command.directory.join(source)))
+    })
 }
 
 fn diagnose_output(machine: &Machine, run: &Run) -> Vec<Diagnosis> {
@@ -157,7 +185,7 @@ pub(super) fn retry_step(
     for (word, file) in &step.kept {
         if *word != command.output() && !machine.host.exists(command.directory.join(word)) {
             let copy = trial_dir.copy_in(word.as_ref(), file)?;
-            trial_dir.substitute(word, copy);
+            trial_dir.substitute(word, Some(copy));
             deleted.push(word);
         }
     }
@@ -179,19 +207,18 @@ pub(super) fn retry_step(
 }
 
 /// Gives each diagnosis the project's build system, and the remedies that only that has.
-fn spell_for_project(project: &Project, run: &Run, diagnoses: &mut [Diagnosis]) {
+fn spell_for_project(machine: &Machine, view: View, run: &Run, diagnoses: &mut [Diagnosis]) {
     if diagnoses.is_empty() {
         return;
     }
-    let build = project.describe(&run.output, run.failed_command());
-    for diagnosis in diagnoses {
+    let build = systems::describe(view, &run.output, run.failed_command());
+    for diagnosis in diagnoses.iter_mut() {
         diagnosis
             .context
             .build
             .learn(build.clone(), Source::Observation);
-        match &project.cache {
-            Some(cache) => cache.add_remedy(&project.machine.host, diagnosis),
-            None => make::place_libraries(project, diagnosis),
-        }
+    }
+    if !run.has_succeeded() || diagnoses.iter().any(|it| it.id() == CauseId::StaleCache) {
+        project::add_own_ways(machine, view, run, &build, diagnoses);
     }
 }

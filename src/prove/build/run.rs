@@ -11,8 +11,10 @@ use crate::host::guard::{Guard, Refusal};
 use crate::host::trace::Step;
 use crate::host::{Ending, Host, Outcome, is_garbled};
 use crate::observe::command::Command;
+use crate::observe::inventory::{Machine, Toolkit};
 use crate::observe::messages::{self, Text};
 use crate::observe::script::Call;
+use crate::prove::systems::Invocation;
 
 /// Enough to show what stops a build.
 const ERRORS_SHOWN: usize = 4;
@@ -43,6 +45,8 @@ pub struct Run {
     pub output: Text,
     /// The compiles and links that worked.
     pub done: Vec<Command>,
+    /// The build tools and scripts that ran.
+    pub invocations: Vec<Invocation>,
     pub failed: Option<FailedStep>,
     /// Those that failed while the build went on.
     pub ignored: Vec<FailedStep>,
@@ -60,16 +64,17 @@ pub struct Run {
 }
 
 impl Run {
-    /// Without `on_start`, only the output is read.
+    /// Unless it `may_trace`, only the output is read.
     pub fn watch(
         host: &Host,
         words: &[String],
-        on_start: Option<watch::OnStart>,
+        may_trace: bool,
         guard: Option<&Guard>,
     ) -> io::Result<Self> {
         let privileged = untraceable::in_command(host, words).filter(|_| guard.is_none());
-        let (watched, log) = watch::run(words, on_start.filter(|_| privileged.is_none()), guard)?;
-        if on_start.is_some() && watched.steps.is_none() {
+        let (watched, log, invocations) =
+            watch::run(words, may_trace && privileged.is_none(), guard)?;
+        if may_trace && watched.steps.is_none() {
             let why = match privileged {
                 Some(program) => format!("{program} would lose its rights under ptrace"),
                 None => "this system, or another tracer, does not allow ptrace".into(),
@@ -83,6 +88,7 @@ impl Run {
             ending: watched.ending,
             output: Text::new(&log.text),
             done: Vec::new(),
+            invocations,
             failed: None,
             ignored: Vec::new(),
             failed_nvcc: None,
@@ -175,6 +181,16 @@ impl Run {
 
     pub fn failed_command(&self) -> Option<&Command> {
         self.failed.as_ref().map(|step| &step.command)
+    }
+
+    /// The toolkit whose nvcc the build has called.
+    pub fn toolkit<'m>(&self, machine: &'m Machine) -> Option<&'m Toolkit> {
+        let mut steps = self
+            .failed_command()
+            .into_iter()
+            .chain(&self.failed_nvcc)
+            .chain(&self.done);
+        steps.find_map(|step| machine.toolkit_of_nvcc(step))
     }
 
     /// The finding for a failure that no rule explains.

@@ -4,17 +4,18 @@ use std::io;
 
 use super::faults::Examiner;
 use super::kernels::Request;
-use super::outcome::Ending;
-use super::recipe::Recipe;
+use super::results::Results;
 use super::workspace::Workspace;
-use super::{kernels, refusals, systems};
+use super::{kernels, refusals};
 use crate::base::regex;
-use crate::diagnose::Diagnosis;
 use crate::diagnose::cause::Cause;
-use crate::diagnose::project::{Fault, commands};
+use crate::diagnose::project::commands;
 use crate::diagnose::python::building;
+use crate::diagnose::{Diagnosis, Fault};
 use crate::observe::command::Command;
 use crate::prove::build::run::Run;
+use crate::prove::recipe::Recipe;
+use crate::prove::repair::Ending;
 
 /// How one build has ended, with its faults if it has any.
 pub fn examine(
@@ -22,7 +23,7 @@ pub fn examine(
     workspace: &Workspace,
     recipe: &Recipe,
     run: &Run,
-) -> io::Result<Ending> {
+) -> io::Result<Ending<Results>> {
     let done = workspace.steps();
     let failed_step = examiner.failed_step(run).map(|step| &step.command);
     if let Some(refused) = refusals::as_obstacle(run, failed_step) {
@@ -33,15 +34,12 @@ pub fn examine(
         return Ok(Ending::Stuck(vec![isolated.into()]));
     }
     if !run.has_succeeded() || failed_step.is_some() || has_lost_nvcc(run, &done) {
-        let planned = systems::of(workspace.view(recipe))
-            .iter()
-            .find_map(|system| system.preview());
         return examiner
-            .of_failure(run, &done, &planned.unwrap_or_default())
+            .of_failure(run, &done, workspace.view(recipe))
             .map(Ending::Stuck);
     }
     if !done.iter().any(Command::is_nvcc)
-        && let Some(disabled) = examiner.of_disabled_cuda(run)?
+        && let Some(disabled) = examiner.of_disabled_cuda(run, workspace.view(recipe))?
     {
         return Ok(Ending::Stuck(vec![disabled]));
     }

@@ -2,19 +2,20 @@
 
 use std::io;
 
-use super::guesses;
 use crate::base::{Path, regex};
 use crate::diagnose::cause::{Cause, CauseId};
 use crate::diagnose::project::targets::uncovered;
-use crate::diagnose::project::{Fault, ProjectFacts, absent, commands, messages};
+use crate::diagnose::project::{ProjectFacts, absent, commands, messages};
 use crate::diagnose::python::building;
 use crate::diagnose::remedy::Change;
-use crate::diagnose::{Diagnosis, Severity};
+use crate::diagnose::{Diagnosis, Fault, Severity};
 use crate::observe::command::Command;
 use crate::observe::inventory::Machine;
 use crate::observe::messages::Text;
 use crate::prove::build::run::{FailedStep, Run};
 use crate::prove::build::{self, cuda_disabled};
+use crate::prove::compile;
+use crate::prove::systems::{self, Cmake, View};
 use crate::prove::trial::Progress;
 
 pub struct Examiner<'a> {
@@ -49,13 +50,7 @@ impl Examiner<'_> {
             .or_else(|| run.ignored.iter().find(left_a_gap))
     }
 
-    /// `planned` are the steps that the build has yet to run, where its tool can say so.
-    pub fn of_failure(
-        &self,
-        run: &Run,
-        done: &[Command],
-        planned: &[Command],
-    ) -> io::Result<Vec<Fault>> {
+    pub fn of_failure(&self, run: &Run, done: &[Command], view: View) -> io::Result<Vec<Fault>> {
         let failed = self.failed_step(run);
         let step = failed
             .map(|step| &step.command)
@@ -63,8 +58,9 @@ impl Examiner<'_> {
         let mut faults = commands::audit(&self.facts, &Vec::from_iter(step.cloned()), done);
         if faults.is_empty() && step.is_none() {
             // A compiler that does not exist never starts, so it is not seen as a step.
+            let planned = systems::preview(view).unwrap_or_default();
             faults.extend(
-                commands::audit(&self.facts, planned, done)
+                commands::audit(&self.facts, &planned, done)
                     .into_iter()
                     .filter(|fault| names_its_program(fault, &run.output)),
             );
@@ -79,33 +75,50 @@ impl Examiner<'_> {
             for diagnosis in &mut diagnoses {
                 building::complete(self.machine, self.words, diagnosis);
             }
-            faults.extend(diagnoses.into_iter().map(|diagnosis| Fault {
-                step: step.cloned(),
-                ..diagnosis.into()
-            }));
+            faults.extend(
+                diagnoses
+                    .into_iter()
+                    .map(|diagnosis| Fault::at(step, diagnosis)),
+            );
         }
         if faults.is_empty() {
-            faults.extend(self.of_lost_cached_nvcc());
+            faults.extend(self.of_lost_cached_nvcc(view));
         }
         if faults.is_empty() {
             let unexplained = run.unexplained(&self.words[0]);
-            let guess = guesses::for_unexplained(self, &unexplained, step)?;
-            let unexplained = unexplained.remedies(guess);
-            faults.push(Fault {
-                step: step.cloned(),
-                ..unexplained.into()
-            });
+            let guess = self.guess(&unexplained, step)?;
+            faults.push(Fault::at(step, unexplained.remedies(guess)));
         }
         faults.extend(commands::audit_built(&self.facts, done));
         faults.extend(uncovered(&self.facts, done));
         Ok(faults)
     }
 
+    /// For a failure that no rule explains, a change that is worth a whole build. `step` is the command that failed.
+    fn guess(&self, unexplained: &Diagnosis, step: Option<&Command>) -> io::Result<Option<Change>> {
+        let facts = &self.facts;
+        // A script may look for nvcc and fail in words of its own.
+        let Some(step) = step else {
+            return Ok((!facts.has_nvcc_on_path() && facts.has_cuda_sources())
+                .then(|| facts.choice.switch()));
+        };
+        let found = compile::try_the_obvious(
+            self.machine,
+            step,
+            facts.choice.toolkit,
+            unexplained,
+            self.progress,
+        )?;
+        let cured = found.into_iter().flat_map(|found| found.verdict.diagnoses);
+        Ok(cured
+            .flat_map(|it| it.remedies)
+            .map(|remedy| remedy.change)
+            .next())
+    }
+
     /// FindCUDA's steps say only "Error generating" when the nvcc in CMake's cache has been removed.
-    fn of_lost_cached_nvcc(&self) -> Option<Fault> {
-        let words = super::split(self.words);
-        let project = build::project::Project::new(self.machine, &words, None);
-        let stale = project.cache.as_ref()?.staleness(&project, false);
+    fn of_lost_cached_nvcc(&self, view: View) -> Option<Fault> {
+        let stale = Cmake::of(view)?.staleness(self.machine, false);
         Some(
             stale
                 .filter(Diagnosis::is_error)?
@@ -136,10 +149,9 @@ impl Examiner<'_> {
     }
 
     /// A build that ended well, but has given up on CUDA.
-    pub fn of_disabled_cuda(&self, run: &Run) -> io::Result<Option<Fault>> {
-        let words = super::split(self.words);
-        let project = build::project::Project::new(self.machine, &words, None);
-        let Some(mut disabled) = cuda_disabled::check(&project, run, self.progress)? else {
+    pub fn of_disabled_cuda(&self, run: &Run, view: View) -> io::Result<Option<Fault>> {
+        let Some(mut disabled) = cuda_disabled::check(self.machine, view, run, self.progress)?
+        else {
             return Ok(None);
         };
         let of_header = absent::header_looked_for(&run.output)
@@ -151,27 +163,20 @@ impl Examiner<'_> {
         let would_help = !matches!(&disabled.cause, Cause::CudaDisabled { library: Some(name) } if !choice.toolkit.has_part(name));
         let disabled = disabled
             .severity(Severity::Error)
-            .remedies(of_header.map(|directory| Change::AddIncludeDirectory {
-                directory,
-                lost: None,
-            }))
+            .remedies(of_header.map(|directory| Change::AddIncludeDirectory { directory }))
             .remedies(would_help.then(|| choice.switch()));
-        Ok(Some(Fault {
-            step: run.failed_nvcc.clone(),
-            ..disabled.into()
-        }))
+        Ok(Some(Fault::at(run.failed_nvcc.as_ref(), disabled)))
     }
 }
 
 fn names_its_program(fault: &Fault, output: &Text) -> bool {
     let is_absent = matches!(
-        fault.diagnosis.cause,
+        fault.cause,
         Cause::ToolkitNotFound { .. } | Cause::ToolkitNotOnPath { .. } | Cause::HostNotFound { .. }
     );
     is_absent
         && fault
-            .step
-            .as_ref()
+            .step()
             .is_some_and(|step| output.flat.contains(&step.program))
 }
 

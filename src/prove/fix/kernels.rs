@@ -47,7 +47,7 @@ impl Examiner<'_> {
             .known
             .iter()
             .find(|file| file.extension() == Some("cu"))?;
-        if is_switched_off_by_user(self.words) || done.iter().any(is_of_cuda_source) {
+        if is_switched_off_by_user(&self.words.join(" ")) || done.iter().any(is_of_cuda_source) {
             return None;
         }
         let reasons = reasons_in(&run.output.lines);

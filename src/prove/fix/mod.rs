@@ -1,40 +1,32 @@
 //! `fix`: runs the user's build, changes what is at fault, and builds again until the result is sound.
 //!
-//! The user's own build comes first. A toolkit is then chosen for the whole project, and a [`Search`]
-//! cures the faults with that one. Only if one is left that another toolkit may not have does the
+//! The user's own build comes first. A toolkit is then chosen for the whole project, and the repair
+//! loop cures the faults with that one. Only if one is left that another toolkit may not have does the
 //! search start again. docs/fix.md is the manual.
 
-mod attempts;
-mod edits;
 mod examination;
 mod faults;
-mod guesses;
 mod kernels;
 mod outcome;
-mod patch;
-mod recipe;
+mod parts;
 mod refusals;
 mod results;
-mod rewriters;
-mod search;
-mod settings;
-mod systems;
+mod subject;
 mod toolkits;
-mod top;
 mod workspace;
 
 use std::io;
 
-use self::recipe::Recipe;
 use self::workspace::Workspace;
 use super::Investigation;
-use super::build::project::Project;
 use super::build::run::Run;
+use super::systems;
 use super::trial::Progress;
 use crate::diagnose::context::Source;
 use crate::host::guard::WHY_UNAVAILABLE;
 use crate::host::journal::Journal;
 use crate::observe::inventory::Machine;
+use crate::prove::recipe::Recipe;
 
 pub struct Fixed {
     pub found: Investigation,
@@ -74,11 +66,18 @@ pub fn run(machine: &Machine, words: &[String], progress: Progress) -> io::Resul
     };
     let patch = outcome
         .as_ref()
-        .and_then(|it| it.recipe.edits.patch_file(&workspace.places.top));
+        .and_then(|it| it.setup.edits.patch_file(&workspace.places.top));
     let mut found = match outcome {
         Some(outcome) => {
-            let mut found = outcome.into_investigation(&workspace);
-            name_build_system(machine, words, &run, &mut found);
+            let mut found = outcome::describe(outcome, &workspace);
+            let build = systems::describe(workspace.view(&own), &run.output, None);
+            // Advice for what is left is spelled for the project's build system.
+            for diagnosis in &mut found.verdict.diagnoses {
+                diagnosis
+                    .context
+                    .build
+                    .learn(build.clone(), Source::Observation);
+            }
             found
         }
         // One step at most is repaired then, and that is no build that works.
@@ -126,25 +125,4 @@ fn build_as_it_is(
     workspace.refused.clear();
     progress("build 2: the same again, since the project turns out to lie in a system directory");
     workspace.build(own)
-}
-
-/// Advice for what is left is spelled for the project's build system.
-fn name_build_system(machine: &Machine, words: &[String], run: &Run, found: &mut Investigation) {
-    let words = split(words);
-    let build = Project::new(machine, &words, run.failed_command()).describe(&run.output, None);
-    for diagnosis in &mut found.verdict.diagnoses {
-        diagnosis
-            .context
-            .build
-            .learn(build.clone(), Source::Observation);
-    }
-}
-
-/// The words of a command that may be one shell line.
-fn split(words: &[String]) -> Vec<String> {
-    words
-        .iter()
-        .flat_map(|word| word.split_whitespace())
-        .map(String::from)
-        .collect()
 }

@@ -2,58 +2,27 @@
 
 use itertools::Itertools;
 
-use super::recipe::{Recipe, prepending};
 use super::results::Results;
-use super::top::Places;
 use super::workspace::Workspace;
 use crate::base::{Path, PathBuf};
+use crate::diagnose::Fault;
 use crate::diagnose::cause::{BuildFailedCase, Cause};
 use crate::diagnose::context::Context;
-use crate::diagnose::project::Fault;
 use crate::diagnose::remedy::{Change, ProjectChange};
 use crate::diagnose::{Diagnosis, Severity};
+use crate::prove::recipe::{Recipe, prepending};
+use crate::prove::repair::{self, Cure, Ending};
 use crate::prove::{Investigation, Repair};
 
-/// A change to the recipe, and the faults that called for it.
-#[derive(Clone)]
-pub struct Cure {
-    pub faults: Vec<Fault>,
-    pub change: Change,
-    pub before: Recipe,
-    pub after: Recipe,
-}
+pub type Outcome = repair::Outcome<Recipe, Results>;
 
-pub enum Ending {
-    Works(Results),
-    /// With the faults of the last build.
-    Stuck(Vec<Fault>),
-}
-
-pub struct Outcome {
-    pub cures: Vec<Cure>,
-    pub recipe: Recipe,
-    /// How many compiles and links had worked.
-    pub steps_done: usize,
-    pub ending: Ending,
-}
-
-impl Cure {
-    pub fn goal(&self) -> String {
-        self.change.goal()
-    }
-
-    fn in_project(&self, top: &Path) -> Change {
-        Change::InProject(Box::new(ProjectChange {
-            goal: self.change.clone(),
-            settings: self.after.settings_since(&self.before, top),
-            lines: self.after.edits.lines_since(&self.before.edits, top),
-        }))
-    }
-
-    fn diagnoses(&self, top: &Path) -> impl Iterator<Item = Diagnosis> {
-        let own = self.faults.iter().filter(|fault| !fault.is_follow_up);
-        own.map(move |fault| cured_by(fault.diagnosis.clone(), self.in_project(top)))
-    }
+/// A cure as the settings and lines that make it in this project.
+fn in_project(cure: &Cure<Recipe>, top: &Path) -> Change {
+    Change::InProject(Box::new(ProjectChange {
+        goal: cure.change.clone(),
+        settings: cure.after.settings_since(&cure.before, top),
+        lines: cure.after.edits.lines_since(&cure.before.edits, top),
+    }))
 }
 
 fn cured_by(mut diagnosis: Diagnosis, change: Change) -> Diagnosis {
@@ -68,101 +37,96 @@ fn cured_by(mut diagnosis: Diagnosis, change: Change) -> Diagnosis {
     .remedy(change)
 }
 
-impl Outcome {
-    /// The first fault that is left, if any is.
-    pub fn obstacle(&self) -> Option<&Diagnosis> {
-        match &self.ending {
-            Ending::Works(_) => None,
-            Ending::Stuck(faults) => faults.first().map(|fault| &fault.diagnosis),
-        }
+/// The first fault that is left, if any is.
+pub fn obstacle(outcome: &Outcome) -> Option<&Diagnosis> {
+    match &outcome.ending {
+        Ending::Works(_) => None,
+        Ending::Stuck(faults) => faults.first().map(Fault::as_ref),
     }
+}
 
-    /// A repair that stopped halfway must not tell the user to remove a file that no build has made again.
-    fn without_unproven_removals(mut self, workspace: &Workspace) -> Self {
-        let spare = |recipe: &mut Recipe| {
-            recipe
-                .stale
-                .retain(|file| workspace.can_be_made_again(file))
-        };
-        spare(&mut self.recipe);
-        for cure in &mut self.cures {
-            spare(&mut cure.before);
-            spare(&mut cure.after);
-        }
-        if let Ending::Stuck(faults) = &mut self.ending {
-            let emptied = self.cures.extract_if(.., |cure| cure.before == cure.after);
-            faults.extend(emptied.flat_map(|cure| cure.faults));
-        }
-        self
+/// A repair that stopped halfway must not tell the user to remove a file that no build has made again.
+fn drop_unproven_removals(outcome: &mut Outcome, workspace: &Workspace) {
+    let spare = |recipe: &mut Recipe| {
+        recipe
+            .stale
+            .retain(|file| workspace.can_be_made_again(file))
+    };
+    spare(&mut outcome.setup);
+    for cure in &mut outcome.cures {
+        spare(&mut cure.before);
+        spare(&mut cure.after);
     }
-
-    pub fn into_investigation(self, workspace: &Workspace) -> Investigation {
-        self.without_unproven_removals(workspace)
-            .describe(&workspace.places)
-    }
-
-    fn describe(self, places: &Places) -> Investigation {
-        let top = places.top.as_path();
-        let mut cured: Vec<Diagnosis> = self
+    if let Ending::Stuck(faults) = &mut outcome.ending {
+        let emptied = outcome
             .cures
-            .iter()
-            .flat_map(|cure| cure.diagnoses(top))
-            .collect();
-        let changes = self
-            .cures
-            .iter()
-            .map(|cure| cure.in_project(top).summary(&Context::default()));
-        let mut repair = Repair {
-            directory: places.typed_top.to_string(),
-            commands: places.commands(&self.recipe),
-            patch: self.recipe.edits.patch(top),
-            changes: changes.unique().collect(),
-            ..Repair::default()
-        };
-        let mut found = Investigation::default();
-        match self.ending {
-            Ending::Works(results) => {
-                if let Some(lost) =
-                    add_loader_path(&mut repair, results.loader_path).filter(|_| cured.is_empty())
-                {
-                    cured.push(lost);
-                }
-                found.verdict = results.verdict;
+            .extract_if(.., |cure| cure.before == cure.after);
+        faults.extend(emptied.flat_map(|cure| cure.faults.into_iter().chain(cure.follow_ups)));
+    }
+}
+
+pub fn describe(mut outcome: Outcome, workspace: &Workspace) -> Investigation {
+    drop_unproven_removals(&mut outcome, workspace);
+    let (places, top) = (&workspace.places, workspace.places.top.as_path());
+    let mut cured = Vec::new();
+    for cure in &outcome.cures {
+        let faults = cure.faults.iter().map(|fault| Diagnosis::clone(fault));
+        cured.extend(faults.map(|fault| cured_by(fault, in_project(cure, top))));
+    }
+    let changes = outcome
+        .cures
+        .iter()
+        .map(|cure| in_project(cure, top).summary(&Context::default()));
+    let mut repair = Repair {
+        directory: places.typed_top.to_string(),
+        commands: places.commands(&outcome.setup),
+        patch: outcome.setup.edits.patch(top),
+        changes: changes.unique().collect(),
+        ..Repair::default()
+    };
+    let mut found = Investigation::default();
+    match outcome.ending {
+        Ending::Works(results) => {
+            if let Some(lost) =
+                add_loader_path(&mut repair, results.loader_path).filter(|_| cured.is_empty())
+            {
+                cured.push(lost);
+            }
+            found.verdict = results.verdict;
+            found
+                .verdict
+                .diagnoses
+                .retain(|risk| !risk.id().is_of_driver() || repair.changes.is_empty());
+            if repair.changes.is_empty() {
                 found
                     .verdict
-                    .diagnoses
-                    .retain(|risk| !risk.id().is_of_driver() || repair.changes.is_empty());
-                if repair.changes.is_empty() {
-                    found
-                        .verdict
-                        .pass("The command works as it is", [&results.proof]);
-                } else {
-                    // They hold only after the repair, whose proof says them.
-                    found.verdict.passed.clear();
-                }
-                (repair.verified, repair.proof) = (true, Some(results.proof));
-                found.verdict.diagnoses.splice(0..0, cured);
+                    .pass("The command works as it is", [&results.proof]);
+            } else {
+                // They hold only after the repair, whose proof says them.
+                found.verdict.passed.clear();
             }
-            Ending::Stuck(faults) => {
-                // What the user must do comes first.
-                found.verdict.diagnoses = faults
-                    .into_iter()
-                    .map(|fault| left_to_user(fault.diagnosis))
-                    .chain(cured)
-                    .collect();
-            }
+            (repair.verified, repair.proof) = (true, Some(results.proof));
+            found.verdict.diagnoses.splice(0..0, cured);
         }
-        let evidence = found
-            .verdict
-            .diagnoses
-            .iter_mut()
-            .flat_map(|diagnosis| &mut diagnosis.evidence);
-        for line in evidence.filter(|line| line.starts_with(top.as_str())) {
-            *line = line.replace(&format!("{top}/"), "");
+        Ending::Stuck(faults) => {
+            // What the user must do comes first.
+            found.verdict.diagnoses = faults
+                .into_iter()
+                .map(|fault| left_to_user(fault.into_diagnosis()))
+                .chain(cured)
+                .collect();
         }
-        found.repair = Some(repair).filter(|repair| !repair.changes.is_empty());
-        found
     }
+    let evidence = found
+        .verdict
+        .diagnoses
+        .iter_mut()
+        .flat_map(|diagnosis| &mut diagnosis.evidence);
+    for line in evidence.filter(|line| line.starts_with(top.as_str())) {
+        *line = line.replace(&format!("{top}/"), "");
+    }
+    found.repair = Some(repair).filter(|repair| !repair.changes.is_empty());
+    found
 }
 
 /// The changes that `fix` can make have been tried, so they are no advice.
@@ -174,7 +138,7 @@ fn left_to_user(mut diagnosis: Diagnosis) -> Diagnosis {
     diagnosis
         .remedies
         .iter_mut()
-        .for_each(|remedy| remedy.attempt = None);
+        .for_each(|remedy| remedy.tried = None);
     diagnosis
 }
 

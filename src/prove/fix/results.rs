@@ -5,18 +5,18 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::faults::Examiner;
-use super::recipe::Recipe;
 use crate::base::text::{count, some_of};
 use crate::base::{Path, PathBuf};
 use crate::diagnose::cause::{Cause, CauseId};
 use crate::diagnose::project::commands::audit_linked;
-use crate::diagnose::project::{Fault, targets};
+use crate::diagnose::project::{is_in_result_of, needer, targets};
 use crate::diagnose::remedy::Change;
-use crate::diagnose::{Diagnosis, Severity, Verdict};
+use crate::diagnose::{Diagnosis, Fault, Severity, Verdict};
 use crate::observe::binary::{self, DeviceCode, Fit};
 use crate::observe::command::Command;
 use crate::observe::script::normal;
 use crate::prove::build::outputs;
+use crate::prove::recipe::Recipe;
 
 /// A library that is found may need another that is not.
 const MOST_LOADER_ROUNDS: usize = 4;
@@ -33,19 +33,15 @@ pub struct Results {
 }
 
 /// A symbol that a plug-in lacks is cured at the link that made it.
-fn at_its_link(found: Diagnosis, done: &[Command]) -> Fault {
-    let mut fault = Fault::from(found);
-    fault.step = done
-        .iter()
-        .rfind(|step| fault.is_in_result_of(step))
-        .cloned();
+fn at_its_link(mut found: Diagnosis, done: &[Command]) -> Fault {
+    let link = done.iter().rfind(|step| is_in_result_of(&found, step));
     // An earlier build made it, so its link has yet to be seen.
     if done.is_empty()
-        && let Some(file) = fault.needer().map(PathBuf::from)
+        && let Some(file) = needer(&found).map(PathBuf::from)
     {
-        fault.diagnosis.prefer(Change::Rebuild(vec![file]));
+        found.prefer(Change::Rebuild(vec![file]));
     }
-    fault
+    Fault::at(link, found)
 }
 
 impl Examiner<'_> {
@@ -74,13 +70,12 @@ impl Examiner<'_> {
             CauseId::NoKernelImage => targets::judge_linked(&self.facts, found, done),
             _ => at_its_link(found, done),
         };
-        let (errors, remarks): (Vec<Fault>, Vec<Fault>) = errors
-            .map(judge)
-            .partition(|fault| fault.diagnosis.is_error());
+        let (errors, remarks): (Vec<Fault>, Vec<Fault>) =
+            errors.map(judge).partition(|fault| fault.is_error());
         results
             .verdict
             .diagnoses
-            .extend(remarks.into_iter().map(|remark| remark.diagnosis));
+            .extend(remarks.into_iter().map(Fault::into_diagnosis));
         if faults.is_empty() {
             faults = errors;
         }

@@ -6,20 +6,21 @@ use itertools::Itertools;
 
 use super::examination;
 use super::faults::Examiner;
-use super::outcome::{Ending, Outcome};
-use super::recipe::Recipe;
-use super::search::{MOST_BUILDS, Search};
-use super::systems;
+use super::outcome::{Outcome, obstacle};
+use super::subject::{MOST_BUILDS, WholeBuild};
 use super::workspace::Workspace;
 use crate::base::PathBuf;
-use crate::diagnose::Diagnosis;
 use crate::diagnose::cause::CauseId;
-use crate::diagnose::project::{self, Choice, Fault, ProjectFacts, Wishes};
+use crate::diagnose::project::{self, Choice, ProjectFacts, Wishes};
+use crate::diagnose::{Diagnosis, Fault};
 use crate::observe::command::{Command, targets};
 use crate::observe::inventory::{Machine, Toolkit};
 use crate::observe::script::normal;
 use crate::observe::sources::Sources;
 use crate::prove::build::run::Run;
+use crate::prove::recipe::Recipe;
+use crate::prove::repair::{Ending, repair};
+use crate::prove::systems;
 use crate::prove::trial::Progress;
 
 /// The project as the user's own build has shown it.
@@ -49,7 +50,7 @@ pub fn search_with_each(
     let known = Sources::paths_below(&machine.host, &workspace.places.top);
     let baseline = Baseline {
         roots: roots(workspace, &own, run, &known),
-        current: toolkit_used(machine, run).or(machine.toolkit()),
+        current: run.toolkit(machine).or(machine.toolkit()),
         top: workspace.places.top.clone(),
         machine,
         words,
@@ -87,13 +88,14 @@ pub fn search_with_each(
         works => {
             return Ok(Some(Outcome {
                 cures: Vec::new(),
-                recipe: own,
-                steps_done: 0,
+                setup: own,
+                progress: 0,
+                is_cut_short: false,
                 ending: works,
             }));
         }
     }
-    let start = prepared(workspace, own);
+    let start = systems::prepared(workspace.view(&own));
     baseline
         .search(workspace, choices, &start, faults_with, &wishes)
         .map(Some)
@@ -139,9 +141,15 @@ impl<'a> Baseline<'a> {
                 true => own_faults.clone(),
                 false => leading_to(&choice, &own_faults, &reasons),
             };
-            let outcome = Search::new(&examiner, workspace, start.clone(), &self.run.output.lines)
-                .run(faults)?;
-            let Some(obstacle) = outcome.obstacle().cloned() else {
+            let mut subject = WholeBuild::new(&examiner, workspace, &self.run.output.lines);
+            let mut outcome = repair(&mut subject, start.clone(), Some(faults))?;
+            if let Ending::Stuck(faults) = &mut outcome.ending {
+                *faults = faults
+                    .iter()
+                    .map(|fault| for_toolkit(fault, &choice))
+                    .collect();
+            }
+            let Some(obstacle) = obstacle(&outcome).cloned() else {
                 return Ok(outcome);
             };
             let furthest = best
@@ -184,37 +192,38 @@ impl<'a> Baseline<'a> {
 /// The faults whose cure is the switch to another toolkit. The others may not outlast that.
 fn leading_to(choice: &Choice, own_faults: &[Fault], reasons: &[Diagnosis]) -> Vec<Fault> {
     let is_of_toolkit =
-        |fault: &&Fault| project::is_switch(fault) && fault.diagnosis.id() != CauseId::ToolkitMixed;
+        |fault: &&Fault| project::is_switch(fault) && fault.id() != CauseId::ToolkitMixed;
     let own = own_faults.iter().filter(is_of_toolkit).cloned();
     let mut faults: Vec<Fault> = own
         .chain(reasons.iter().cloned().map(Fault::from))
-        .unique_by(|fault| fault.diagnosis.id())
+        .unique_by(|fault| fault.id())
         .collect();
     if faults.is_empty() {
         faults.extend(own_faults.first().cloned());
     }
-    for fault in &mut faults {
-        fault.diagnosis.remedies.clear();
-        fault.diagnosis.prefer(choice.switch());
-    }
-    faults
+    let with_switch = |fault: Fault| {
+        let bare = Diagnosis {
+            remedies: Vec::new(),
+            ..Diagnosis::clone(&fault)
+        };
+        Fault::at(fault.step(), bare.remedy(choice.switch()))
+    };
+    faults.into_iter().map(with_switch).collect()
+}
+
+/// What the user is told to install must suit the chosen toolkit.
+fn for_toolkit(fault: &Fault, choice: &Choice) -> Fault {
+    let mut diagnosis = Diagnosis::clone(fault);
+    diagnosis.context.observe_toolkit(choice.toolkit);
+    Fault::at(fault.step(), diagnosis)
 }
 
 fn has_got_further(later: &Outcome, earlier: &Outcome) -> bool {
-    let id = |outcome: &Outcome| outcome.obstacle().map(Diagnosis::id);
+    let id = |outcome: &Outcome| obstacle(outcome).map(Diagnosis::id);
     let is_explained = id(later) != Some(CauseId::BuildFailed);
-    let is_another = later.obstacle().map(|it| &it.cause) != earlier.obstacle().map(|it| &it.cause);
-    later.steps_done > earlier.steps_done
-        || (later.steps_done == earlier.steps_done && is_another && is_explained)
-}
-
-fn toolkit_used<'m>(machine: &'m Machine, run: &Run) -> Option<&'m Toolkit> {
-    let mut steps = run
-        .failed_command()
-        .into_iter()
-        .chain(&run.failed_nvcc)
-        .chain(&run.done);
-    steps.find_map(|step| machine.toolkit_of_nvcc(step))
+    let is_another = obstacle(later).map(|it| &it.cause) != obstacle(earlier).map(|it| &it.cause);
+    later.progress > earlier.progress
+        || (later.progress == earlier.progress && is_another && is_explained)
 }
 
 /// The sources of the steps that were seen or are planned; with no plan or no such source, those that a build file names.
@@ -247,13 +256,4 @@ fn roots(workspace: &Workspace, own: &Recipe, run: &Run, known: &[PathBuf]) -> V
         roots.extend(known.iter().filter(is_named).cloned());
     }
     roots.into_iter().unique().collect()
-}
-
-/// The recipe that every change starts from.
-fn prepared(workspace: &Workspace, own: Recipe) -> Recipe {
-    let mut recipe = own.clone();
-    for system in systems::of(workspace.view(&own)) {
-        system.prepare(&mut recipe);
-    }
-    recipe
 }

@@ -3,27 +3,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::sync::Mutex;
 
-use super::edits::Edits;
-use super::recipe::Recipe;
-use super::systems::{self, Invocation, View};
-use super::top::{self, Places};
 use crate::base::text::shell_line;
 use crate::base::{Path, PathBuf};
 use crate::diagnose::python::building::is_install;
 use crate::host::Host;
 use crate::host::guard::{Guard, Refusal, Zone, Zones};
 use crate::host::journal::{Journal, Mark};
-use crate::host::trace::Started;
 use crate::observe::command::{Command, PREPROCESS_ONLY};
 use crate::observe::inventory::Machine;
 use crate::observe::script::normal;
 use crate::prove::build::run::Run;
+use crate::prove::recipe::Recipe;
+use crate::prove::recipe::edits::Edits;
+use crate::prove::recipe::top::{self, Places};
+use crate::prove::systems::{self, Configuration, Invocation, View};
 use crate::prove::trial::guarding::zones_of;
-
-/// The files in which configure steps remember their results, each with what it held before the run.
-pub type Configuration = BTreeMap<PathBuf, Option<Vec<u8>>>;
 
 /// What is on the disk, as far as the search has to know.
 #[derive(Clone, Default)]
@@ -31,6 +26,8 @@ struct State {
     edits: Edits,
     /// The compiles and links whose results are there.
     steps: Vec<Command>,
+    /// For each of those results, the number of the build that made it.
+    made_by: BTreeMap<PathBuf, usize>,
     /// The variables that the last build was given.
     exports: Vec<String>,
 }
@@ -195,22 +192,13 @@ impl<'a> Workspace<'a> {
         self.enter(recipe)?;
         self.reset_configuration(recipe)?;
         self.builds += 1;
-        let invocations = Mutex::new(Vec::new());
-        let on_start = |started: &Started| {
-            let mut invocations = invocations.lock().expect("a sound lock");
-            invocations.extend(Invocation::of(started));
-        };
         let words = self.shell_words(recipe);
-        let mut run = Run::watch(self.host, &words, Some(&on_start), self.guard.as_ref())?;
+        let mut run = Run::watch(self.host, &words, true, self.guard.as_ref())?;
         // With `||`, the user has said what a failure means.
         if !recipe.script.to_string().contains("||") {
             run.look_past_exit_status();
         }
-        self.note(
-            recipe,
-            &run,
-            invocations.into_inner().expect("a sound lock"),
-        );
+        self.note(recipe, &run);
         Ok(run)
     }
 
@@ -244,14 +232,15 @@ impl<'a> Workspace<'a> {
         vec![shell.into(), "-c".into(), script]
     }
 
-    fn note(&mut self, recipe: &Recipe, run: &Run, invocations: Vec<Invocation>) {
+    fn note(&mut self, recipe: &Recipe, run: &Run) {
         for step in &run.done {
             self.state
                 .steps
                 .retain(|known| known.output_path() != step.output_path());
             self.state.steps.push(step.clone());
+            self.state.made_by.insert(step.output_path(), self.builds);
         }
-        for invocation in invocations {
+        for invocation in run.invocations.iter().cloned() {
             match self
                 .invocations
                 .iter_mut()
@@ -274,6 +263,14 @@ impl<'a> Workspace<'a> {
     /// The steps whose results still stand.
     pub fn steps(&self) -> Vec<Command> {
         self.state.steps.clone()
+    }
+
+    /// The results that still stand, and that were made after so many builds.
+    pub fn outputs_since(&self, builds: usize) -> BTreeSet<PathBuf> {
+        let outputs = self.state.steps.iter().map(Command::output_path);
+        outputs
+            .filter(|output| self.state.made_by[output] > builds)
+            .collect()
     }
 
     /// Build tools do not notice a new flag or compiler, so the results of the steps that it affects are removed.

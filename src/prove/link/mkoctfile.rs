@@ -6,12 +6,12 @@ use crate::base::text::shell_line;
 use crate::base::{Path, PathBuf};
 use crate::diagnose::cause::Cause;
 use crate::diagnose::remedy::Change;
-use crate::diagnose::{Diagnosis, load, log};
+use crate::diagnose::{Diagnosis, Fault, load, log};
 use crate::observe::inventory::Machine;
 use crate::observe::messages::{self, Text};
-use crate::prove::repair::in_words;
+use crate::prove::Investigation;
+use crate::prove::repair::{self, Attempt, Cure, Ending, Reduction, Subject, Trial, commands};
 use crate::prove::trial::TrialDir;
-use crate::prove::{Investigation, Repair};
 
 /// Enough to show what stops a link.
 const ERRORS_SHOWN: usize = 4;
@@ -28,45 +28,74 @@ pub fn investigate(
     trial_dir: &mut TrialDir,
     words: &[String],
 ) -> io::Result<Investigation> {
-    let mut words = words.to_vec();
-    let mut cured: Vec<(Diagnosis, Change)> = Vec::new();
-    let mut description = "the command as it is".to_owned();
-    while trial_dir.begin_trial(&description) {
-        let Some(fault) = first_fault(machine, trial_dir, &words)? else {
-            return Ok(conclude(machine, &words, cured, None));
-        };
-        let is_new =
-            |(change, _): &(Change, Vec<String>)| cured.iter().all(|(_, tried)| tried != change);
-        let Some((change, flags)) = fault
-            .remedies
-            .iter()
-            .filter_map(|remedy| for_command(&remedy.change))
-            .find(is_new)
-        else {
-            return Ok(conclude(machine, &words, cured, Some(fault)));
-        };
-        description = in_words(&change);
-        words.extend(flags);
-        cured.push((fault, change));
+    let outcome = repair::repair(&mut Mkoctfile { machine, trial_dir }, words.to_vec(), None)?;
+    let proof = matches!(outcome.ending, Ending::Works(())).then(|| PROOF.to_owned());
+    let (directory, line) = (machine.host.current_directory(), shell_line(&outcome.setup));
+    let mut found = commands::conclude(outcome, directory.to_string(), vec![line], proof);
+    if found.verdict.diagnoses.is_empty() {
+        found.verdict.pass("The command links", [PROOF]);
     }
-    let unfinished = Diagnosis::new(Cause::LinkUnexplained { symbol: None })
-        .because("the limit on trials was reached");
-    Ok(conclude(machine, &words, cured, Some(unfinished)))
+    Ok(found)
 }
 
-/// A change that the command itself can make, with the words that it adds.
-fn for_command(change: &Change) -> Option<(Change, Vec<String>)> {
-    match change {
-        Change::AddLibrary { flags, .. } => Some((change.clone(), flags.clone())),
-        Change::PrependLoaderPath(directory) => {
-            let run_path = Change::AddRunPath {
+type Words = Vec<String>;
+
+struct Mkoctfile<'a, 'd> {
+    machine: &'a Machine,
+    trial_dir: &'a mut TrialDir<'d>,
+}
+
+impl Subject for Mkoctfile<'_, '_> {
+    type Setup = Words;
+    type Proof = ();
+
+    fn attempts(&mut self, fault: &Fault, now: &Words, _: &Words) -> Vec<Attempt<Words>> {
+        commands::attempts(fault, |change| changed(now, change))
+    }
+
+    fn run(
+        &mut self,
+        words: &Words,
+        _: &[Cure<Words>],
+        news: &str,
+    ) -> io::Result<Trial<Words, ()>> {
+        self.trial_dir.announce(news);
+        Ok(match first_fault(self.machine, self.trial_dir, words)? {
+            Some(fault) => Trial::Fails(vec![with_run_path(fault).into()]),
+            None => Trial::Works(()),
+        })
+    }
+
+    fn has_trials_left(&self) -> bool {
+        self.trial_dir.has_trials_left()
+    }
+
+    fn reductions(&self, start: &Words, cures: &[Cure<Words>]) -> Vec<Reduction<Words>> {
+        commands::reductions(start, cures, |words, change| changed(words, change))
+    }
+}
+
+/// mkoctfile can be given a library and a run path. Any other change leaves its words as they are.
+fn changed(words: &[String], change: &Change) -> Words {
+    let added = match change {
+        Change::AddLibrary { flags, .. } => flags.clone(),
+        Change::AddRunPath { directory, .. } => vec![format!("-Wl,-rpath,{directory}")],
+        _ => Vec::new(),
+    };
+    [words, &added].concat()
+}
+
+/// A directory for the loader's path can go into the file itself, which a trial can then prove.
+fn with_run_path(mut diagnosis: Diagnosis) -> Diagnosis {
+    for remedy in &mut diagnosis.remedies {
+        if let Change::PrependLoaderPath(directory) = &remedy.change {
+            remedy.change = Change::AddRunPath {
                 directory: directory.clone(),
                 is_inherited: false,
             };
-            Some((run_path, vec![format!("-Wl,-rpath,{directory}")]))
         }
-        _ => None,
     }
+    diagnosis
 }
 
 fn first_fault(
@@ -114,36 +143,4 @@ fn output_name(words: &[String]) -> PathBuf {
         "oct"
     };
     format!("{}.{ending}", stem.unwrap_or("output")).into()
-}
-
-fn conclude(
-    machine: &Machine,
-    words: &[String],
-    cured: Vec<(Diagnosis, Change)>,
-    left: Option<Diagnosis>,
-) -> Investigation {
-    let mut found = Investigation::default();
-    let repair = Repair {
-        directory: machine.host.current_directory().to_string(),
-        commands: vec![shell_line(words)],
-        verified: left.is_none(),
-        changes: cured.iter().map(|(_, change)| in_words(change)).collect(),
-        proof: left.is_none().then(|| PROOF.into()),
-        patch: None,
-    };
-    for (diagnosis, change) in cured {
-        let mut diagnosis = Diagnosis {
-            remedies: Vec::new(),
-            ..diagnosis
-        }
-        .remedy(change.clone());
-        repair.attach_to(&mut diagnosis, &change);
-        found.verdict.raise(diagnosis);
-    }
-    found.verdict.diagnoses.extend(left);
-    if found.verdict.diagnoses.is_empty() {
-        found.verdict.pass("The command links", [PROOF]);
-    }
-    found.repair = Some(repair).filter(|repair| !repair.changes.is_empty());
-    found
 }

@@ -1,41 +1,39 @@
-//! Finds a repair for a link, and sees it work.
-//!
-//! Each round runs the real toolchain in a scratch directory, has the rules explain what it printed, and
-//! applies their remedies. That ends when the link works, or when nothing new is left to try.
+//! A link as a subject of the repair loop. Each trial runs the real toolchain in a scratch directory,
+//! models what the linker read, and has the rules explain what it printed.
 
 mod expand;
-mod fault_list;
 mod input_summary;
 mod kernels;
 pub mod mkoctfile;
 mod modelling;
 mod steps;
 
-use std::collections::HashSet;
 use std::io;
 
+use itertools::Itertools;
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
 
 pub use input_summary::LinkInput;
 
-use super::repair::{apply_first_new, in_words};
+use super::Investigation;
+use super::repair::{
+    self, Attempt, Cure, Ending, Outcome, Reduction, Subject, Trial, commands, in_words,
+};
 use super::trial::TrialDir;
-use super::{Investigation, Repair};
 use crate::base::Path;
 use crate::base::text::some_of;
-use crate::diagnose::Diagnosis;
 use crate::diagnose::cause::{Cause, FileAccessCase};
-use crate::diagnose::link::{self as rules, Failure, Fault, LinkFacts, Surroundings, Unloadable};
+use crate::diagnose::link::{self as rules, Failure, LinkFacts, Surroundings, Unloadable};
 use crate::diagnose::remedy::Plan;
+use crate::diagnose::{Diagnosis, Fault};
 use crate::host::{Host, Job};
 use crate::observe::command::{Argument, Command};
 use crate::observe::inventory::Machine;
 use crate::observe::link::{Model, Reader};
 use crate::observe::messages::{self, Text};
-use fault_list::FaultList;
 use kernels::ExpectedKernels;
-use steps::{StepRunner, Trial};
+use steps::{LinkRun, StepRunner};
 
 /// Of a failure that no rule explains, so many lines are shown.
 const OPENING_LINES_SHOWN: usize = 6;
@@ -49,30 +47,24 @@ pub fn investigate(
     command: &Command,
     compile_steps: &[Command],
 ) -> io::Result<Investigation> {
-    let surroundings = Surroundings::new(machine, command, compile_steps);
-    let mut search = RepairSearch::new(machine, &surroundings, command);
-    if !may_write(&command.output_path()) {
-        let cause = Cause::FileAccess {
-            file: Some(command.output()),
-            case: Some(FileAccessCase::Output),
-        };
-        search.faults.add(
-            Diagnosis::new(cause)
-                .because("its directory is not writable for this user")
-                .into(),
-            None,
-        );
-        return Ok(search.conclude(Ending::Stuck {
-            opening_lines: Vec::new(),
-        }));
+    if let Some(problem) = output_problem(command, &machine.host) {
+        let mut found = Investigation::default();
+        found.verdict.raise(problem);
+        return Ok(found);
     }
-    let ending = match output_problem(command, &machine.host) {
-        Some(problem) => Ending::Stuck {
-            opening_lines: vec![problem],
-        },
-        None => search.run(trial_dir)?,
+    let mut link = Link {
+        machine,
+        trial_dir,
+        surroundings: &Surroundings::new(machine, command, compile_steps),
+        original: command,
+        steps: StepRunner::default(),
+        baseline: None,
+        opening_lines: Vec::new(),
+        loss: None,
     };
-    Ok(search.conclude(ending))
+    let known = rules::before_running(command).map(|fault| vec![fault]);
+    let outcome = repair::repair(&mut link, Plan::of(command), known)?;
+    Ok(link.conclude(outcome))
 }
 
 /// The linker makes the file anew, or else overwrites the old one.
@@ -83,36 +75,29 @@ fn may_write(output: &Path) -> bool {
 }
 
 /// Why the command would fail over its own output, which a trial elsewhere cannot show.
-fn output_problem(command: &Command, host: &Host) -> Option<String> {
+fn output_problem(command: &Command, host: &Host) -> Option<Diagnosis> {
     let (output, path) = (command.output(), command.output_path());
+    if !may_write(&path) {
+        let cause = Cause::FileAccess {
+            file: Some(output),
+            case: Some(FileAccessCase::Output),
+        };
+        return Some(Diagnosis::new(cause).because("its directory is not writable for this user"));
+    }
     let mut inputs = command
         .arguments
         .iter()
         .filter_map(|argument| argument.file());
-    if host.is_directory(&path) {
-        Some(format!("the output {output} is a directory"))
+    let problem = if host.is_directory(&path) {
+        format!("the output {output} is a directory")
     } else if !host.is_directory(path.with_file_name("")) {
-        Some(format!(
-            "the directory of the output {output} does not exist"
-        ))
+        format!("the directory of the output {output} does not exist")
     } else if inputs.any(|input| command.directory.join(input) == path) {
-        Some(format!("the output {output} is also an input"))
+        format!("the output {output} is also an input")
     } else {
-        None
-    }
-}
-
-/// How a search ends.
-enum Ending {
-    Works {
-        proof: String,
-    },
-    /// `opening_lines` is the start of what the last trial printed.
-    Stuck {
-        opening_lines: Vec<String>,
-    },
-    /// The limit on trials was reached, so the last plan has not been run.
-    OutOfTrials,
+        return None;
+    };
+    Some(Diagnosis::new(Cause::LinkUnexplained { symbol: None }).because(problem))
 }
 
 /// What the first trial shows of the user's own command.
@@ -122,204 +107,173 @@ struct Baseline {
     kernels: ExpectedKernels,
 }
 
-struct RepairSearch<'a> {
+struct Link<'a, 'd> {
     machine: &'a Machine,
+    trial_dir: &'a mut TrialDir<'d>,
     surroundings: &'a Surroundings<'a>,
     /// The user's command.
     original: &'a Command,
-    /// What to try next, or was tried last.
-    plan: Plan,
-    tried: HashSet<Plan>,
-    faults: FaultList,
     steps: StepRunner,
     baseline: Option<Baseline>,
+    /// The start of what each trial that failed has printed.
+    opening_lines: Vec<(Plan, Vec<String>)>,
+    /// Tells of a trial that linked, but lost a kernel.
+    loss: Option<String>,
 }
 
-impl<'a> RepairSearch<'a> {
-    fn new(
-        machine: &'a Machine,
-        surroundings: &'a Surroundings<'a>,
-        original: &'a Command,
-    ) -> Self {
-        Self {
-            machine,
-            surroundings,
-            original,
-            plan: Plan::of(original),
-            tried: HashSet::new(),
-            faults: FaultList::default(),
-            steps: StepRunner::default(),
-            baseline: None,
+/// A link that works.
+struct Success {
+    proof: String,
+    warnings: Vec<Fault>,
+}
+
+impl Subject for Link<'_, '_> {
+    type Setup = Plan;
+    type Proof = Success;
+
+    fn attempts(&mut self, fault: &Fault, now: &Plan, _: &Plan) -> Vec<Attempt<Plan>> {
+        commands::attempts(fault, |change| commands::changed(now, change, self.machine))
+    }
+
+    fn run(
+        &mut self,
+        plan: &Plan,
+        cures: &[Cure<Plan>],
+        news: &str,
+    ) -> io::Result<Trial<Plan, Success>> {
+        self.trial_dir.announce(news);
+        let read_ahead = || read_objects(&self.surroundings.reader, &plan.command);
+        let run = self.steps.run(plan, self.trial_dir, read_ahead)?;
+        let model = self.model_of(plan, &run.job);
+        let output = Text::new(&self.trial_dir.in_users_words(&run.outcome.output));
+        self.baseline.get_or_insert_with(|| Baseline {
+            inputs: input_summary::summarise(&model, self.trial_dir, &messages::undefined(&output)),
+            kernels: ExpectedKernels::of(&model, self.original),
+        });
+
+        let facts = LinkFacts::new(self.surroundings, &model, plan);
+        let failure = Failure {
+            output: &output,
+            is_of_added_step: run.failed_before_the_link,
+        };
+        let faults = match run.outcome.succeeded() {
+            true => rules::of_success(&facts, &run.output),
+            false => rules::of_failure(&facts, &failure),
+        };
+        if !run.outcome.succeeded() || faults.iter().any(|fault| fault.is_error()) {
+            self.opening_lines
+                .push((plan.clone(), opening_lines(&output, &run)));
+            return Ok(Trial::Fails(faults));
         }
-    }
-
-    fn run(&mut self, trial_dir: &mut TrialDir) -> io::Result<Ending> {
-        self.apply_remedies(Vec::from_iter(rules::before_running(self.original)));
-        let mut description = "the command as it is".to_owned();
-        // `begin_trial` is false once the limit on trials or on their time is reached.
-        while trial_dir.begin_trial(&description) {
-            self.tried.insert(self.plan.clone());
-            let read_ahead = || read_objects(&self.surroundings.reader, &self.plan.command);
-            let trial = self.steps.run(&self.plan, trial_dir, read_ahead)?;
-            let model = self.model_of(&trial.job, trial_dir);
-            let output = Text::new(&trial_dir.in_users_words(&trial.outcome.output));
-            self.take_baseline(&model, &output, trial_dir);
-            let opening_lines = opening_lines(&output, &trial);
-
-            let faults = self.diagnose(&trial, &model, &output);
-            if trial.outcome.succeeded() && !faults.iter().any(|fault| fault.diagnosis.is_error()) {
-                self.faults.keep_only_cured();
-                self.faults.add_untouched(faults);
-                return Ok(self.check_kernels(&model, &trial.output, opening_lines));
-            }
-
-            description = self.apply_remedies(faults).join("; ");
-            self.bring_plan_up_to_date(trial_dir)?;
-            if self.tried.contains(&self.plan) {
-                return Ok(Ending::Stuck { opening_lines });
-            }
-        }
-        Ok(Ending::OutOfTrials)
-    }
-
-    /// The plan's link as the linker sees it. `job` is that link as a trial runs it.
-    fn model_of(&self, job: &Job, trial_dir: &TrialDir) -> Model {
-        let expansion = expand::expand(&self.machine.host, &self.plan.command, job);
-        modelling::model(
-            self.machine,
-            &self.surroundings.reader,
-            trial_dir,
-            &self.plan.command,
-            &expansion,
-        )
-    }
-
-    fn take_baseline(&mut self, model: &Model, output: &Text, trial_dir: &TrialDir) {
-        if self.baseline.is_none() {
-            let inputs = input_summary::summarise(model, trial_dir, &messages::undefined(output));
-            self.baseline = Some(Baseline {
-                inputs,
-                kernels: ExpectedKernels::of(model, self.original),
+        if let Some(last) = cures.len().checked_sub(1)
+            && let Some(lost) = self.lost_kernels(&run.output)
+        {
+            let tried = cures
+                .iter()
+                .map(|cure| in_words(&cure.change))
+                .unique()
+                .join("; ");
+            self.loss = Some(format!(
+                "a trial ({tried}) links, but loses {lost}, so it is no repair"
+            ));
+            return Ok(Trial::Harms {
+                cure: last,
+                instead: None,
             });
         }
+        let proof = kernels::proof(&self.machine.host, &model, &run.output)
+            + &what_loading_needs(&facts.unloadable(&run.output));
+        Ok(Trial::Works(Success {
+            proof,
+            warnings: faults,
+        }))
     }
 
-    fn diagnose(&self, trial: &Trial, model: &Model, output: &Text) -> Vec<Fault> {
-        let facts = LinkFacts::new(self.surroundings, model, &self.plan);
-        if trial.outcome.succeeded() {
-            rules::of_success(&facts, &trial.output)
-        } else {
-            rules::of_failure(
-                &facts,
-                &Failure {
-                    output,
-                    is_of_added_step: trial.failed_before_the_link,
-                },
-            )
-        }
+    fn has_trials_left(&self) -> bool {
+        self.trial_dir.has_trials_left()
     }
 
-    /// Applies one remedy for each error, records the faults, and says what was changed.
-    fn apply_remedies(&mut self, faults: Vec<Fault>) -> Vec<String> {
-        self.faults.forget_unexplained();
-        let mut changes = Vec::new();
-        for mut fault in faults {
-            if !fault.diagnosis.is_error() {
-                self.faults.add(fault, None);
-                continue;
-            }
-            let applied =
-                apply_first_new(&mut fault.diagnosis, &mut self.plan, self.machine, |plan| {
-                    !self.tried.contains(plan)
-                });
-            changes.extend(applied.as_ref().map(in_words));
-            self.faults.add(fault, applied);
-        }
-        changes
-    }
-
-    /// Each remedy was worked out alone. This makes them fit together.
-    fn bring_plan_up_to_date(&mut self, trial_dir: &mut TrialDir) -> io::Result<()> {
-        self.plan
-            .command
-            .exempt_added_objects_from_x_flag(self.original);
-        if self.plan.device_link.is_none() {
-            return Ok(());
-        }
-        let (job, _) = trial_dir.prepare(&self.plan.command)?;
-        let model = self.model_of(&job, trial_dir);
-        if let Some(step) =
-            rules::refreshed_device_link(&LinkFacts::new(self.surroundings, &model, &self.plan))
-        {
-            self.plan.device_link = Some(step);
+    /// An added device link must have every object that the later changes have brought.
+    fn settle(&mut self, plan: &mut Plan) -> io::Result<()> {
+        plan.command.exempt_added_objects_from_x_flag(self.original);
+        self.steps.forget_other_steps(plan, self.trial_dir);
+        if plan.device_link.is_some() {
+            let (job, _) = self.trial_dir.prepare(&plan.command)?;
+            let model = self.model_of(plan, &job);
+            let refreshed =
+                rules::refreshed_device_link(&LinkFacts::new(self.surroundings, &model, plan));
+            plan.device_link = refreshed.or(plan.device_link.take());
         }
         Ok(())
     }
 
-    fn has_changes(&self) -> bool {
-        self.plan != Plan::of(self.original)
+    fn reductions(&self, start: &Plan, cures: &[Cure<Plan>]) -> Vec<Reduction<Plan>> {
+        commands::reductions(start, cures, |plan, change| {
+            commands::changed(plan, change, self.machine)
+        })
+    }
+}
+
+impl Link<'_, '_> {
+    /// The plan's link as the linker sees it. `job` is that link as a trial runs it.
+    fn model_of(&self, plan: &Plan, job: &Job) -> Model {
+        let expansion = expand::expand(&self.machine.host, &plan.command, job);
+        modelling::model(
+            self.machine,
+            &self.surroundings.reader,
+            self.trial_dir,
+            &plan.command,
+            &expansion,
+        )
     }
 
-    /// The plan links. It is a repair only if its `output` still has the user's kernels.
-    fn check_kernels(
-        &mut self,
-        model: &Model,
-        output: &Path,
-        opening_lines: Vec<String>,
-    ) -> Ending {
-        let host = &self.machine.host;
-        if self.has_changes()
-            && !self.original.only_device_links()
-            && let Some(baseline) = &self.baseline
-            && let Some(lost) = baseline.kernels.lost_in(host, output)
-        {
-            self.faults.withdraw_changes(&format!("loses {lost}"));
-            self.plan = Plan::of(self.original);
-            return Ending::Stuck { opening_lines };
-        }
-        let facts = LinkFacts::new(self.surroundings, model, &self.plan);
-        Ending::Works {
-            proof: kernels::proof(host, model, output)
-                + &what_loading_needs(&facts.unloadable(output)),
-        }
+    /// The user's kernels that a trial's `output` no longer has, in words.
+    fn lost_kernels(&self, output: &Path) -> Option<String> {
+        let baseline = self
+            .baseline
+            .as_ref()
+            .filter(|_| !self.original.only_device_links())?;
+        baseline.kernels.lost_in(&self.machine.host, output)
     }
 
-    fn conclude(self, ending: Ending) -> Investigation {
-        let has_changes = self.has_changes();
-        if matches!(ending, Ending::OutOfTrials) {
-            self.machine.host.note_unknown(
-                "whether the last changes link",
+    fn conclude(mut self, mut outcome: Outcome<Plan, Success>) -> Investigation {
+        if outcome.is_cut_short {
+            let host = &self.machine.host;
+            host.note_unknown(
+                "whether further changes make it link",
                 "the limit on trials was reached",
             );
         }
-        let mut found = Investigation::default();
-        let proof = match &ending {
-            Ending::Works { proof } => Some(proof.clone()),
-            Ending::Stuck { .. } | Ending::OutOfTrials => None,
+        let (proof, warnings, is_explained) = match &mut outcome.ending {
+            Ending::Works(success) => (
+                Some(success.proof.clone()),
+                std::mem::take(&mut success.warnings),
+                true,
+            ),
+            Ending::Stuck(faults) => (
+                None,
+                Vec::new(),
+                faults.iter().any(|it| it.is_error() && !it.is_follow_up()),
+            ),
         };
-        // Commands that hold an unproven guess are not worth showing.
-        if has_changes && (proof.is_some() || !self.faults.has_applied_guess()) {
-            found.repair = Some(Repair::new(
-                &self.plan,
-                self.faults.applied_changes(),
-                proof,
-            ));
+        let (plan, has_changes) = (outcome.setup.clone(), !outcome.cures.is_empty());
+        let directory = self.original.directory.to_string();
+        let mut found = commands::conclude(outcome, directory, plan.lines(), proof.clone());
+        found.inputs = self.baseline.take().unwrap_or_default().inputs;
+        for warning in warnings.into_iter().filter(|it| !it.is_follow_up()) {
+            found.verdict.raise_once(warning.into_diagnosis());
         }
-        let is_explained = self.faults.explains_a_failure();
-        found.verdict.diagnoses = self.faults.into_diagnoses(found.repair.as_ref());
-        found.inputs = self.baseline.unwrap_or_default().inputs;
-
-        match ending {
-            Ending::Works { proof } if !has_changes => {
-                found.verdict.pass("The command links", [proof])
-            }
-            Ending::Stuck { opening_lines } if !is_explained => {
-                let mut unexplained = Diagnosis::new(Cause::LinkUnexplained { symbol: None });
-                if has_changes {
-                    unexplained = unexplained.because("it still fails after the changes above");
-                }
-                found.verdict.raise(unexplained.because_all(opening_lines));
-            }
+        // The faults of a guess that was not proven are left without a repair, and explain the failure.
+        if !is_explained && has_changes == found.repair.is_some() {
+            let printed = self.opening_lines.iter().find(|(tried, _)| *tried == plan);
+            let unexplained = Diagnosis::new(Cause::LinkUnexplained { symbol: None })
+                .because_all(has_changes.then_some("it still fails after the changes above"))
+                .because_all(printed.into_iter().flat_map(|(_, lines)| lines));
+            found.verdict.raise(unexplained);
+        }
+        match (proof, found.verdict.diagnoses.last_mut()) {
+            (Some(proof), _) if !has_changes => found.verdict.pass("The command links", [proof]),
+            (None, Some(left)) => left.evidence.extend(self.loss),
             _ => {}
         }
         found
@@ -334,9 +288,9 @@ fn read_objects(reader: &Reader, command: &Command) {
     }
 }
 
-fn opening_lines(output: &Text, trial: &Trial) -> Vec<String> {
+fn opening_lines(output: &Text, run: &LinkRun) -> Vec<String> {
     if output.lines.is_empty() {
-        return vec![trial.outcome.summary()];
+        return vec![run.outcome.summary()];
     }
     output
         .lines

@@ -10,7 +10,7 @@ use crate::host::{Job, Outcome};
 use crate::observe::command::Command;
 use crate::prove::trial::TrialDir;
 
-pub struct Trial {
+pub struct LinkRun {
     pub outcome: Outcome,
     pub failed_before_the_link: bool,
     /// The link as it was, or would have been, run.
@@ -20,7 +20,7 @@ pub struct Trial {
 }
 
 /// How a step before the link ended.
-enum Step {
+enum StepEnding {
     Worked,
     Failed(Outcome),
 }
@@ -28,9 +28,12 @@ enum Step {
 /// Remembers the steps that have worked, so that a later round does not run them again.
 #[derive(Default)]
 pub struct StepRunner {
-    indexed: HashSet<PathBuf>,
+    /// The link's word for each archive that has got an index.
+    indexed: HashSet<String>,
     /// For each file that a step has made, by the link's word for it, that step.
     made: HashMap<String, Command>,
+    /// For each word that stands for a step's result, what stood for it before.
+    replaced: HashMap<String, Option<PathBuf>>,
 }
 
 impl StepRunner {
@@ -40,13 +43,13 @@ impl StepRunner {
         plan: &Plan,
         trial_dir: &mut TrialDir,
         meanwhile: impl FnOnce(),
-    ) -> io::Result<Trial> {
+    ) -> io::Result<LinkRun> {
         let added_steps = self.run_added_steps(plan, trial_dir)?;
-        let failed_before_the_link = matches!(added_steps, Step::Failed(_));
+        let failed_before_the_link = matches!(added_steps, StepEnding::Failed(_));
         let (mut job, output) = trial_dir.prepare(&plan.command)?;
         let outcome = match added_steps {
-            Step::Failed(outcome) => outcome,
-            Step::Worked => std::thread::scope(|scope| {
+            StepEnding::Failed(outcome) => outcome,
+            StepEnding::Worked => std::thread::scope(|scope| {
                 let link = scope.spawn(|| TrialDir::try_job(&job));
                 meanwhile();
                 link.join()
@@ -56,7 +59,7 @@ impl StepRunner {
         if !outcome.timed_out() {
             job = TrialDir::rerun_saving_objects(&plan.command, job);
         }
-        Ok(Trial {
+        Ok(LinkRun {
             outcome,
             failed_before_the_link,
             job,
@@ -64,16 +67,39 @@ impl StepRunner {
         })
     }
 
+    /// A plan that lacks an earlier plan's step must get the user's own file again.
+    pub fn forget_other_steps(&mut self, plan: &Plan, trial_dir: &mut TrialDir) {
+        let steps = plan.recompiles.iter().chain(&plan.device_link);
+        let archives = plan.indexed.iter().map(|archive| archive.word.clone());
+        let own: HashSet<String> = steps
+            .map(|step| word_for_output(step, plan))
+            .chain(archives)
+            .collect();
+        for (word, earlier) in self.replaced.extract_if(|word, _| !own.contains(word)) {
+            trial_dir.substitute(&word, earlier);
+            self.indexed.remove(&word);
+            self.made.remove(&word);
+            if let Some(step) = &plan.device_link {
+                self.made.remove(&word_for_output(step, plan));
+            }
+        }
+    }
+
+    fn substitute(&mut self, word: &str, result: PathBuf, trial_dir: &mut TrialDir) {
+        let earlier = trial_dir.substitute(word, Some(result));
+        self.replaced.entry(word.into()).or_insert(earlier);
+    }
+
     /// Stops at the first that fails.
-    fn run_added_steps(&mut self, plan: &Plan, trial_dir: &mut TrialDir) -> io::Result<Step> {
+    fn run_added_steps(&mut self, plan: &Plan, trial_dir: &mut TrialDir) -> io::Result<StepEnding> {
         let mut has_new_input = false;
         for archive in &plan.indexed {
-            if self.indexed.contains(&archive.path) {
+            if self.indexed.contains(&archive.word) {
                 continue;
             }
             has_new_input = true;
-            if let Step::Failed(failure) = self.index(archive, plan, trial_dir)? {
-                return Ok(Step::Failed(failure));
+            if let StepEnding::Failed(failure) = self.index(archive, plan, trial_dir)? {
+                return Ok(StepEnding::Failed(failure));
             }
         }
         for step in &plan.recompiles {
@@ -81,15 +107,15 @@ impl StepRunner {
                 continue;
             }
             has_new_input = true;
-            if let Step::Failed(failure) = self.make(step, plan, trial_dir)? {
-                return Ok(Step::Failed(failure));
+            if let StepEnding::Failed(failure) = self.make(step, plan, trial_dir)? {
+                return Ok(StepEnding::Failed(failure));
             }
         }
         match &plan.device_link {
             Some(step) if has_new_input || !self.has_made(step, plan) => {
                 self.make(step, plan, trial_dir)
             }
-            _ => Ok(Step::Worked),
+            _ => Ok(StepEnding::Worked),
         }
     }
 
@@ -99,36 +125,41 @@ impl StepRunner {
         archive: &IndexedArchive,
         plan: &Plan,
         trial_dir: &mut TrialDir,
-    ) -> io::Result<Step> {
+    ) -> io::Result<StepEnding> {
         let directory = &plan.command.directory;
         let copy = trial_dir.copy_in(&archive.path, File::open(directory.join(&archive.path))?)?;
         let outcome = trial_dir
             .job(vec!["ranlib".into(), copy.to_string()], directory)
             .run();
         if !outcome.succeeded() {
-            return Ok(Step::Failed(outcome));
+            return Ok(StepEnding::Failed(outcome));
         }
-        trial_dir.substitute(&archive.word, copy);
-        self.indexed.insert(archive.path.clone());
-        Ok(Step::Worked)
+        self.substitute(&archive.word, copy, trial_dir);
+        self.indexed.insert(archive.word.clone());
+        Ok(StepEnding::Worked)
     }
 
     fn has_made(&self, step: &Command, plan: &Plan) -> bool {
         self.made.get(&word_for_output(step, plan)) == Some(step)
     }
 
-    fn make(&mut self, step: &Command, plan: &Plan, trial_dir: &mut TrialDir) -> io::Result<Step> {
+    fn make(
+        &mut self,
+        step: &Command,
+        plan: &Plan,
+        trial_dir: &mut TrialDir,
+    ) -> io::Result<StepEnding> {
         let word = word_for_output(step, plan);
         let (outcome, output) = trial_dir.run(step)?;
-        trial_dir.substitute(&word, output.clone());
+        self.substitute(&word, output.clone(), trial_dir);
         if outcome.succeeded() {
             self.made.insert(word, step.clone());
-            return Ok(Step::Worked);
+            return Ok(StepEnding::Worked);
         }
         // gcc and nvcc tell how they would link only if the inputs exist.
         fs::write(output, "")?;
         self.made.remove(&word);
-        Ok(Step::Failed(outcome))
+        Ok(StepEnding::Failed(outcome))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Why a probe failed, and which change of the environment makes it pass.
 
+use std::io;
+
 use super::runner::ProbeRunner;
 use super::spec::{self, Setup};
 use super::{Probe, Status};
@@ -8,11 +10,12 @@ use crate::diagnose::cause::{
     ArchMismatchCase, Cause, CauseId, DriverMissingCase, MissingInContainerCase,
 };
 use crate::diagnose::plan::{Toolchain, World, plan};
-use crate::diagnose::remedy::{Attempt, Change, Remedy};
-use crate::diagnose::{Diagnosis, Verdict, log};
+use crate::diagnose::remedy::{Change, Remedy, Tried};
+use crate::diagnose::{Diagnosis, Fault, Verdict, log};
 use crate::observe::inventory::{Inventory, Tool, Toolkit};
 use crate::observe::messages::{self, Text};
 use crate::observe::search::is_stub;
+use crate::prove::repair::{Attempt, Cure, Ending, Subject, Trial, repair};
 
 /// Each costs a build, which takes ten seconds on a small board.
 const MOST_RETRIES: usize = 4;
@@ -20,9 +23,70 @@ const MOST_RETRIES: usize = 4;
 const ERRORS_SHOWN: usize = 3;
 
 /// Another setup, with the changes that give a user's builds the same. The first names it.
+#[derive(Clone)]
 struct Alternative<'a> {
     setup: Setup<'a>,
     changes: Vec<Change>,
+}
+
+impl PartialEq for Alternative<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.changes == other.changes
+    }
+}
+
+/// A probe that has failed, as a subject of the repair loop.
+struct FailedProbe<'r, 'a> {
+    retrier: &'r Retrier<'a>,
+    spec: &'r spec::ProbeSpec,
+    /// The health report has explained the failure already, so every further one counts as this fault.
+    fault: Fault,
+    retries: usize,
+}
+
+impl<'a> Subject for FailedProbe<'_, 'a> {
+    type Setup = Alternative<'a>;
+    type Proof = ();
+
+    fn attempts(
+        &mut self,
+        fault: &Fault,
+        _: &Self::Setup,
+        _: &Self::Setup,
+    ) -> Vec<Attempt<Self::Setup>> {
+        let as_attempt = |setup: Alternative<'a>| Attempt {
+            change: setup.changes[0].clone(),
+            setup,
+        };
+        self.retrier
+            .alternatives(&fault.cause)
+            .into_iter()
+            .map(as_attempt)
+            .collect()
+    }
+
+    fn run(
+        &mut self,
+        alternative: &Self::Setup,
+        _: &[Cure<Self::Setup>],
+        _: &str,
+    ) -> io::Result<Trial<Self::Setup, ()>> {
+        self.retries += 1;
+        Ok(
+            match ProbeRunner::new()
+                .map_err(io::Error::other)?
+                .run(self.spec, &alternative.setup)
+                .status
+            {
+                Status::Passed => Trial::Works(()),
+                _ => Trial::Fails(vec![self.fault.clone()]),
+            },
+        )
+    }
+
+    fn has_trials_left(&self) -> bool {
+        self.retries < MOST_RETRIES
+    }
 }
 
 impl<'a> Alternative<'a> {
@@ -89,7 +153,7 @@ impl<'a> Alternative<'a> {
             .map(|export| export.line())
             .collect();
         Remedy {
-            attempt: Some(Attempt {
+            tried: Some(Tried {
                 commands,
                 proof: Some(proof),
             }),
@@ -127,7 +191,7 @@ impl<'a> Retrier<'a> {
             }
             explained.push(diagnosis.id());
             if probe.status == Status::Failed
-                && let Some(remedy) = self.find_remedy(&diagnosis.cause, probe)
+                && let Some(remedy) = self.find_remedy(&diagnosis, probe)
             {
                 put_first(&mut diagnosis, remedy);
             }
@@ -210,32 +274,22 @@ impl<'a> Retrier<'a> {
     }
 
     /// The first alternative with which the probe passes.
-    fn find_remedy(&self, cause: &Cause, failed: &Probe) -> Option<Remedy> {
+    fn find_remedy(&self, diagnosis: &Diagnosis, failed: &Probe) -> Option<Remedy> {
         let spec = spec::all().iter().find(|spec| spec.name == failed.name)?;
-        for alternative in self.alternatives(cause).into_iter().take(MOST_RETRIES) {
-            if ProbeRunner::new()
-                .ok()?
-                .run(spec, &alternative.setup)
-                .status
-                == Status::Passed
-            {
-                let how = if spec.needs_gpu {
-                    "builds and runs"
-                } else {
-                    "compiles and links; it was not run"
-                };
-                return Some(
-                    alternative
-                        .into_remedy(format!("with this, the probe '{}' {how}", failed.name)),
-                );
-            }
-            tracing::info!(
-                "{:?} is passed over: the probe '{}' fails with it too",
-                alternative.changes,
-                failed.name
-            );
-        }
-        None
+        let fault = Fault::from(diagnosis.clone());
+        let mut subject = FailedProbe {
+            retrier: self,
+            spec,
+            fault: fault.clone(),
+            retries: 0,
+        };
+        let outcome = repair(&mut subject, Alternative::of(self.setup), Some(vec![fault])).ok()?;
+        let how = match spec.needs_gpu {
+            true => "builds and runs",
+            false => "compiles and links; it was not run",
+        };
+        let proof = format!("with this, the probe '{}' {how}", failed.name);
+        matches!(outcome.ending, Ending::Works(())).then(|| outcome.setup.into_remedy(proof))
     }
 
     fn alternatives(&self, cause: &Cause) -> Vec<Alternative<'a>> {

@@ -49,14 +49,14 @@ impl<'a> TrialDir<'a> {
         })
     }
 
-    /// Announces a trial; false once there have been enough.
-    pub fn begin_trial(&mut self, what: &str) -> bool {
+    pub fn has_trials_left(&self) -> bool {
+        self.trials < MOST_TRIALS && self.started.elapsed() < BUDGET
+    }
+
+    /// Counts a trial, and tells the user what it tries.
+    pub fn announce(&mut self, what: &str) {
         self.trials += 1;
-        let may = self.trials <= MOST_TRIALS && self.started.elapsed() < BUDGET;
-        if may {
-            (self.progress)(&format!("trial {}: {what}", self.trials));
-        }
-        may
+        (self.progress)(&format!("trial {}: {what}", self.trials));
     }
 
     pub fn new_directory(&mut self) -> io::Result<PathBuf> {
@@ -65,9 +65,13 @@ impl<'a> TrialDir<'a> {
         std::fs::create_dir(&directory).map(|()| directory)
     }
 
-    /// From now on, a command that says `word` gets `path`.
-    pub fn substitute(&mut self, word: &str, path: PathBuf) {
-        self.substitutes.insert(word.into(), path);
+    /// From now on, a command that says `word` gets `path`, or with none the user's own file.
+    /// Gives what it got until now.
+    pub fn substitute(&mut self, word: &str, path: Option<PathBuf>) -> Option<PathBuf> {
+        match path {
+            Some(path) => self.substitutes.insert(word.into(), path),
+            None => self.substitutes.remove(word),
+        }
     }
 
     /// The word that a file in the scratch directory stands in for.

@@ -4,7 +4,7 @@ use super::toolchain::switches;
 use crate::base::Path;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::compile::CompileFacts;
-use crate::diagnose::remedy::{Change, Rewrite};
+use crate::diagnose::remedy::Change;
 use crate::observe::inventory::Toolkit;
 
 pub fn locate(facts: &CompileFacts, mut diagnosis: Diagnosis, header: &str) -> Diagnosis {
@@ -20,17 +20,12 @@ pub fn locate(facts: &CompileFacts, mut diagnosis: Diagnosis, header: &str) -> D
         return only_in_another_release(facts, diagnosis, own, toolkit);
     }
     diagnosis.remedies.clear();
-    let mut rewrite = None;
     if let Some(lost) = lost_include(facts) {
         diagnosis = diagnosis.because(format!("-I{lost} names a directory that does not exist"));
-        rewrite = Some(correction(facts, lost, toolkit, &directory, header));
     }
     diagnosis
         .because(format!("it is in {directory}"))
-        .remedy(Change::AddIncludeDirectory {
-            directory,
-            lost: rewrite,
-        })
+        .remedy(Change::AddIncludeDirectory { directory })
 }
 
 /// That toolkit's include directory would also replace the headers that this nvcc needs of its own.
@@ -57,10 +52,7 @@ fn in_wheels(facts: &CompileFacts, mut diagnosis: Diagnosis, header: &str) -> Di
     diagnosis
         .evidence
         .push(format!("a wheel has it, in {directory}"));
-    diagnosis.prefer(Change::AddIncludeDirectory {
-        directory,
-        lost: None,
-    });
+    diagnosis.prefer(Change::AddIncludeDirectory { directory });
     diagnosis
 }
 
@@ -85,22 +77,6 @@ fn lost_include<'a>(facts: &CompileFacts<'a>) -> Option<&'a Path> {
         .filter(|path| path.to_lowercase().contains("cuda"))
         .map(Path::new)
         .find(|path| !facts.exists(path))
-}
-
-/// Build files mostly name a toolkit's top and add /include, so the top is changed where that is enough.
-fn correction(
-    facts: &CompileFacts,
-    lost: &Path,
-    toolkit: &Toolkit,
-    directory: &Path,
-    header: &str,
-) -> Rewrite {
-    match lost.parent() {
-        Some(lost_top) if facts.exists(&toolkit.path.join("include").join(header)) => {
-            Rewrite::word(lost_top, &toolkit.path)
-        }
-        _ => Rewrite::word(lost, directory),
-    }
 }
 
 #[cfg(test)]

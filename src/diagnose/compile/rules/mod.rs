@@ -44,6 +44,18 @@ pub fn with_remedies(facts: &CompileFacts, diagnosis: Diagnosis) -> Diagnosis {
             ..
         } => diagnosis.remedies(option::rejoin(facts.command)),
         Cause::UnknownOption {
+            case: Some(UnknownOptionCase::NoNumber),
+            ..
+        } => diagnosis.remedies(option::pass_on_level(facts.command)),
+        Cause::UnknownOption {
+            case: Some(UnknownOptionCase::ForCompiler),
+            ..
+        } => diagnosis.remedies(option::take_from_linker(facts.command)),
+        Cause::IncludeNext { .. } => {
+            diagnosis.remedies(option::without_system_headers(facts.command))
+        }
+        cause @ Cause::LanguageStandard { .. } => diagnosis.remedies(anywhere(&cause)),
+        Cause::UnknownOption {
             option: Some(option),
             ..
         } => diagnosis.remedies(option::pass_on(facts.command, &option)),

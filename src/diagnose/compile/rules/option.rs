@@ -24,6 +24,44 @@ pub fn pass_on(command: &Command, refused: &str) -> Option<Change> {
     })
 }
 
+/// nvcc's own -O takes only a number, so a level such as -Os goes to the host compiler.
+pub fn pass_on_level(command: &Command) -> Option<Change> {
+    let mut words = command.arguments.iter().map(Argument::text);
+    pass_on(
+        command,
+        &words.find(|word| regex!("^-O(?:s|z|g|fast)$").is_match(word))?,
+    )
+}
+
+/// Gives the host compiler an option of its own that the command hands to the linker.
+pub fn take_from_linker(command: &Command) -> Option<Change> {
+    command.arguments.iter().find_map(|old| {
+        let value = old.value(&["-Xlinker", "--linker-options"])?;
+        regex!(r"^-(?:pthread|fopenmp|fPIC|fsanitize=\w+)$")
+            .is_match(value)
+            .then(|| Change::Replace {
+                old: old.clone(),
+                new: vec![Argument::pair("-Xcompiler", value)],
+            })
+    })
+}
+
+/// /usr/include is searched last anyway. Named again, it comes before the C++ headers that must precede it.
+pub fn without_system_headers(command: &Command) -> Option<Change> {
+    let is_it = |argument: &&Argument| {
+        argument
+            .value(&["-isystem"])
+            .is_some_and(|path| path.trim_end_matches('/') == "/usr/include")
+    };
+    let named = command
+        .arguments
+        .iter()
+        .filter(is_it)
+        .cloned()
+        .collect_vec();
+    (!named.is_empty()).then_some(Change::RemoveOptions(named))
+}
+
 /// nvcc splits the value of -Xcompiler into words at each comma that has no backslash.
 fn for_host_compiler(words: &[String]) -> String {
     words.iter().map(|word| word.replace(',', r"\,")).join(",")

@@ -15,27 +15,27 @@ use crate::observe::provider::catalogue;
 use crate::observe::search::linker::library_name;
 
 pub fn check(link: &LinkFacts, output: &Text) -> Vec<Fault> {
-    let mut faults: Vec<Fault> = Vec::new();
+    let mut faults: Vec<Diagnosis> = Vec::new();
     for input in link
         .model
         .inputs
         .iter()
         .filter(|input| is_lost(link, input, output))
     {
-        let fault = diagnose(link, input);
+        let fault = diagnose(link, input).into_diagnosis();
         let directory = added_directory(&fault);
         match faults
             .iter_mut()
             .find(|earlier| directory.is_some() && added_directory(earlier) == directory)
         {
-            Some(earlier) => earlier.diagnosis.evidence.push(format!(
+            Some(earlier) => earlier.evidence.push(format!(
                 "{} is not found either, and is in the same directory",
                 input.word
             )),
             None => faults.push(fault),
         }
     }
-    faults
+    faults.into_iter().map(Fault::from).collect()
 }
 
 fn is_lost(link: &LinkFacts, input: &Input, output: &Text) -> bool {
@@ -59,8 +59,8 @@ fn is_lost(link: &LinkFacts, input: &Input, output: &Text) -> bool {
     library_name(input.word.as_ref()).is_some()
 }
 
-fn added_directory(fault: &Fault) -> Option<&Path> {
-    match &fault.diagnosis.remedies.first()?.change {
+fn added_directory(fault: &Diagnosis) -> Option<&Path> {
+    match &fault.remedies.first()?.change {
         Change::AddLibraryDirectory { directory, .. } => Some(directory),
         _ => None,
     }

@@ -61,7 +61,7 @@ pub fn of_failure(link: &LinkFacts, failure: &Failure) -> Vec<Fault> {
             Vec::from_iter(toolkits::unreadable_to_nvlink(link, failure))
         });
     }
-    if faults.iter().any(Fault::has_cure) {
+    if faults.iter().any(Fault::has_change_to_command) {
         return faults;
     }
 

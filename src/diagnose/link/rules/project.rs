@@ -141,7 +141,7 @@ fn not_shared(mut diagnosis: Diagnosis) -> Diagnosis {
         case: Some(MissingObjectCase::NotShared),
     };
     diagnosis.evidence.truncate(1);
-    diagnosis
+    diagnosis.remedy(Change::AddOption(Argument::new("-shared")))
 }
 
 /// No compiled file defines these symbols, as far as can be read.

@@ -18,10 +18,8 @@ const FILES_SHOWN: usize = 4;
 pub fn as_in_a_compile(link: &LinkFacts, diagnosis: Diagnosis) -> Fault {
     let fault = Fault::from(compile::with_remedies(&link.as_compile(), diagnosis));
     // What another toolkit asks for is part of switching to it.
-    Fault {
-        is_follow_up: link.has_changed_program() && fault.has_cure(),
-        ..fault
-    }
+    let is_follow_up = link.has_changed_program() && fault.has_change_to_command();
+    Fault::follow_up_if(fault.into_diagnosis(), is_follow_up)
 }
 
 pub fn device_lto(output: &Text) -> Option<Fault> {

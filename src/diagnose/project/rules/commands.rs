@@ -237,10 +237,7 @@ pub fn header_fault(
     Some(
         with_lost_path(facts, diagnosis, lost)
             .because(format!("it is in {directory}"))
-            .remedy(Change::AddIncludeDirectory {
-                directory,
-                lost: None,
-            }),
+            .remedy(Change::AddIncludeDirectory { directory }),
     )
 }
 

@@ -1,5 +1,7 @@
 //! From what a failed build printed to faults, with remedies for the whole project.
 
+use itertools::Itertools;
+
 use super::{absent, commands, sources, targets};
 use crate::base::text::capture;
 use crate::base::{Path, regex};
@@ -72,7 +74,7 @@ pub fn for_project(
                 .or_else(|| header_of_project(facts, &header));
             return located.unwrap_or_else(|| not_installed(diagnosis));
         }
-        Cause::LibraryNotFound { library, .. } => {
+        Cause::LibraryNotFound { library, .. } if plan::anywhere(&diagnosis.cause).is_none() => {
             return library_not_found(facts, step, diagnosis, &library);
         }
         Cause::CCxxLinkage { symbol, .. } => {
@@ -111,6 +113,15 @@ pub fn for_project(
             Some(step) => targets::raise(facts, step),
             None => Vec::new(),
         },
+        cause @ (Cause::IncludeNext { .. } | Cause::GlibcClash { .. }) => {
+            let of_step =
+                step.map(|step| compile::with_remedies(&facts.of_command(step), diagnosis.clone()));
+            let own = of_step
+                .into_iter()
+                .flat_map(|it| it.remedies)
+                .map(|remedy| remedy.change);
+            own.chain(plan::anywhere(&cause)).dedup().collect()
+        }
         cause if plan::anywhere(&cause).is_some() => Vec::from_iter(plan::anywhere(&cause)),
         _ => {
             let for_step =
@@ -145,6 +156,9 @@ pub fn of_link(facts: &ProjectFacts, link: &Command, mut diagnosis: Diagnosis) -
             .unwrap_or(diagnosis);
     }
     match &diagnosis.cause {
+        Cause::LibraryNotFound { .. } if plan::anywhere(&diagnosis.cause).is_some() => {
+            for_project(facts, Some(link), diagnosis)
+        }
         Cause::CCxxLinkage { .. } | Cause::ToolkitNotFound { .. } | Cause::ToolkitMixed { .. } => {
             for_project(facts, Some(link), diagnosis)
         }
@@ -179,7 +193,7 @@ pub fn of_link(facts: &ProjectFacts, link: &Command, mut diagnosis: Diagnosis) -
                 .filter(|found| !found.remedies.is_empty());
             with_edits.next().unwrap_or(diagnosis)
         }
-        Cause::NeedsRdc { .. } if diagnosis.remedies.is_empty() => {
+        cause if diagnosis.remedies.is_empty() && plan::anywhere(cause).is_some() => {
             for_project(facts, Some(link), diagnosis)
         }
         _ => diagnosis,
@@ -214,10 +228,7 @@ fn header_of_project(facts: &ProjectFacts, header: &str) -> Option<Diagnosis> {
     Some(
         diagnosis
             .because(format!("it is in {directory}"))
-            .remedy(Change::AddIncludeDirectory {
-                directory,
-                lost: None,
-            }),
+            .remedy(Change::AddIncludeDirectory { directory }),
     )
 }
 

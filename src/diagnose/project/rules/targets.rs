@@ -265,7 +265,7 @@ pub fn judge_linked(facts: &ProjectFacts, found: Diagnosis, done: &[Command]) ->
                 file, case: None, ..
             },
             Some(step),
-        ) => Fault::at(step, no_code(facts, file.clone(), step)),
+        ) => Fault::at(*step, no_code(facts, file.clone(), step)),
         _ => found.into(),
     }
 }

@@ -1,0 +1,139 @@
+//! Makes the `Cause` enum from the files in checks/, so that a cause is declared in one place.
+//!
+//! A file with `name = "NotPic"`, the field `file = "Option<String>"` and the case `program` gives:
+//!
+//! ```text
+//! Cause::NotPic { file: Option<String>, case: Option<NotPicCase> }
+//! enum NotPicCase { Program }
+//! ```
+
+#[path = "../src/diagnose/wording/terms.rs"]
+#[expect(dead_code, reason = "only the program works out a comparison")]
+mod terms;
+mod validate;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::{env, fs};
+
+use heck::ToUpperCamelCase;
+use serde::Deserialize;
+
+/// The part of a check's file that becomes Rust or is validated. src/diagnose/cause/check.rs reads the rest.
+#[derive(Deserialize)]
+struct Declaration {
+    name: String,
+    /// Each field's name and Rust type.
+    #[serde(default)]
+    fields: BTreeMap<String, String>,
+    /// Each case's name and meaning.
+    #[serde(default)]
+    cases: BTreeMap<String, String>,
+    #[serde(default)]
+    identity: Vec<String>,
+    #[serde(default)]
+    explains: Vec<String>,
+    /// Each is a text, or a condition and a text.
+    titles: Vec<toml::Value>,
+    #[serde(default)]
+    fixes: Vec<Advice>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Advice {
+    when: String,
+    summary: String,
+    commands: Vec<String>,
+    snippet: Option<String>,
+    edit: Option<String>,
+    flags: Option<String>,
+}
+
+fn main() {
+    println!("cargo::rerun-if-changed=checks");
+    let mut variants = String::new();
+    let mut case_enums = String::new();
+    let mut files = String::new();
+    let declarations = read_declarations();
+    let names = validate::Names::new(&declarations);
+    for (id, declaration) in declarations {
+        for slip in names.slips(&declaration) {
+            println!("cargo::error=checks/{id}.toml: {slip}");
+        }
+        variants += &variant(&id, &declaration);
+        case_enums += &case_enum(&declaration);
+        files += &format!(
+            "({id:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/checks/{id}.toml\"))),\n"
+        );
+    }
+
+    let code = format!(
+        r#"
+        /// A cause, with what is known of one instance of it.
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::EnumDiscriminants)]
+        #[strum_discriminants(name(CauseId), derive(PartialOrd, Ord, Hash, strum::VariantArray))]
+        #[serde(tag = "id")]
+        pub enum Cause {{ {variants} }}
+
+        {case_enums}
+
+        /// The id and the text of each check, in the order of the variants.
+        const CHECK_FILES: &[(&str, &str)] = &[{files}];
+        "#
+    );
+    let directory = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
+    fs::write(Path::new(&directory).join("causes.rs"), code).expect("a writable OUT_DIR");
+}
+
+/// By id, which is the file's name.
+fn read_declarations() -> BTreeMap<String, Declaration> {
+    let mut declarations = BTreeMap::new();
+    for entry in fs::read_dir("checks").expect("the checks directory") {
+        let path = entry.expect("a readable directory").path();
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let Some(id) = name.strip_suffix(".toml") else {
+            continue;
+        };
+        let text = fs::read_to_string(&path).expect("a readable check");
+        let declaration =
+            toml::from_str(&text).unwrap_or_else(|error| panic!("checks/{name}: {error}"));
+        declarations.insert(id.to_owned(), declaration);
+    }
+    declarations
+}
+
+fn variant(id: &str, declaration: &Declaration) -> String {
+    let name = &declaration.name;
+    let mut fields = String::new();
+    for (field, rust_type) in &declaration.fields {
+        if rust_type.starts_with("Option<") {
+            fields += "#[serde(default, deserialize_with = \"unknown_if_malformed\")] ";
+        }
+        fields += &format!("{field}: {rust_type}, ");
+    }
+    if !declaration.cases.is_empty() {
+        fields += &format!("case: Option<{name}Case>");
+    }
+    if fields.is_empty() {
+        format!("#[serde(rename = {id:?})] {name},\n")
+    } else {
+        format!("#[serde(rename = {id:?})] {name} {{ {fields} }},\n")
+    }
+}
+
+fn case_enum(declaration: &Declaration) -> String {
+    if declaration.cases.is_empty() {
+        return String::new();
+    }
+    let mut cases = String::new();
+    for (case, meaning) in &declaration.cases {
+        let variant = case.to_upper_camel_case();
+        cases += &format!("#[doc = {meaning:?}] #[serde(rename = {case:?})] {variant},\n");
+    }
+    let derives = "#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]";
+    format!(
+        "{derives} pub enum {}Case {{ {cases} }}\n",
+        declaration.name
+    )
+}

@@ -1,0 +1,69 @@
+//! The parts of a project's repair that may not be needed, and the repair without each of them.
+
+use itertools::Itertools;
+
+use crate::diagnose::project::ProjectFacts;
+use crate::diagnose::remedy::Change;
+use crate::prove::recipe::attempts::bears_on;
+use crate::prove::recipe::{Part, Recipe};
+use crate::prove::repair::{Cure, Reduction};
+
+/// An edit of a file is the largest kind of change, so the repair is first tried without those.
+/// Once the repair `is_reduced`, its earlier builds no longer show which parts it needs.
+pub fn reductions(
+    facts: &ProjectFacts,
+    start: &Recipe,
+    cures: &[Cure<Recipe>],
+    is_reduced: bool,
+) -> Vec<Reduction<Recipe>> {
+    let mut doubtful = Vec::new();
+    for (index, cure) in cures.iter().enumerate() {
+        // The lines of a port belong together, and each is one that the toolkit cannot compile.
+        if matches!(cure.change, Change::EditSources(_)) {
+            continue;
+        }
+        let parts = cure.after.parts_since(&cure.before);
+        if is_reduced || parts.len() > 1 || !is_shown_to_be_needed(facts, cures, index) {
+            doubtful.extend(parts.into_iter().map(|part| (part, cure.round)));
+        }
+    }
+    let reduction = |(part, round): (Part, usize)| {
+        let without = |cure: &Cure<Recipe>| Cure {
+            before: cure.before.without(&part, start),
+            after: cure.after.without(&part, start),
+            ..cure.clone()
+        };
+        let (left, gone): (Vec<_>, Vec<_>) = cures
+            .iter()
+            .map(without)
+            .partition(|cure| cure.before != cure.after);
+        let mut reduction = Reduction {
+            part: part.in_words(facts.top),
+            round,
+            cures: left,
+        };
+        gone.iter().for_each(|cure| reduction.inherit(cure));
+        reduction
+    };
+    doubtful
+        .into_iter()
+        .sorted_by_key(|(part, _)| part.rank())
+        .map(reduction)
+        .collect()
+}
+
+/// A build has failed without this cure alone, and no later cure changes the step that failed.
+fn is_shown_to_be_needed(facts: &ProjectFacts, cures: &[Cure<Recipe>], index: usize) -> bool {
+    let cure = &cures[index];
+    let may_replace_it = |later: &Cure<Recipe>| {
+        let mut steps = cure.all_faults().map(|fault| fault.step());
+        matches!(later.change, Change::SwitchToolkit(_))
+            || steps.any(|step| step.is_none_or(|step| bears_on(&later.change, step, facts)))
+    };
+    cures
+        .iter()
+        .filter(|other| other.round == cure.round)
+        .count()
+        == 1
+        && !cures[index + 1..].iter().any(may_replace_it)
+}

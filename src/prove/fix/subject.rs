@@ -1,0 +1,303 @@
+//! A project as a subject of the repair loop. Each trial is a whole build with one toolkit.
+
+use std::io;
+
+use super::faults::Examiner;
+use super::results::Results;
+use super::workspace::{Checkpoint, Workspace};
+use super::{examination, parts, refusals};
+use crate::base::{PathBuf, regex};
+use crate::diagnose::Fault;
+use crate::diagnose::cause::CauseId;
+use crate::diagnose::project::{branches, commands, follows_from, is_in_result_of, is_switch};
+use crate::diagnose::remedy::Change;
+use crate::observe::command::Command;
+use crate::observe::script::normal;
+use crate::observe::search::linker::library_name;
+use crate::prove::build::run::Run;
+use crate::prove::recipe::Recipe;
+use crate::prove::recipe::attempts::{self};
+use crate::prove::repair::{Attempt, Cure, Ending, Files, Reduction, Subject, Trial};
+use crate::prove::systems;
+
+/// For all toolkits together. A project that needs more has faults of a kind that `fix` cannot cure.
+pub const MOST_BUILDS: usize = 25;
+/// The further builds that may go to finding out which changes are needed.
+const MOST_REDUCED_BUILDS: usize = 20;
+
+pub struct WholeBuild<'s, 'w> {
+    examiner: &'s Examiner<'s>,
+    workspace: &'s mut Workspace<'w>,
+    checkpoints: Vec<Checkpoint>,
+    /// What the last build printed.
+    output: String,
+    /// Whether a build has tried to compile a CUDA source, or has looked for CUDA in vain.
+    wants_kernels: bool,
+    /// How many builds had run before the loop's first round.
+    earlier_builds: usize,
+    most_builds: usize,
+    /// Whether a part has turned out not to be needed.
+    is_reduced: bool,
+}
+
+impl Subject for WholeBuild<'_, '_> {
+    type Setup = Recipe;
+    type Proof = Results;
+
+    fn attempts(&mut self, fault: &Fault, now: &Recipe, seen_in: &Recipe) -> Vec<Attempt<Recipe>> {
+        let mut sources = fault.step().into_iter().flat_map(Command::sources);
+        self.wants_kernels |= fault.id() == CauseId::CudaDisabled
+            || is_switch(fault)
+            || sources.any(|source| source.extension() == Some("cu"));
+        let view = self.workspace.view(now);
+        attempts::for_fault(
+            view,
+            &self.examiner.facts,
+            &self.workspace.steps(),
+            &self.output,
+            fault,
+            seen_in,
+        )
+    }
+
+    fn run(
+        &mut self,
+        recipe: &Recipe,
+        cures: &[Cure<Recipe>],
+        news: &str,
+    ) -> io::Result<Trial<Recipe, Results>> {
+        let run = self.build(recipe, news)?;
+        self.judge(recipe, cures, &run)
+    }
+
+    fn has_trials_left(&self) -> bool {
+        self.workspace.builds < self.most_builds
+    }
+
+    fn in_words(change: &Change) -> String {
+        change.goal()
+    }
+
+    fn follows_from(&self, fault: &Fault, cure: &Cure<Recipe>) -> bool {
+        cure.all_faults()
+            .any(|cured| follows_from(&self.examiner.facts, fault, cured, &cure.change))
+    }
+
+    fn foresee(&mut self, recipe: &Recipe) -> Vec<Fault> {
+        let Some(planned) = systems::preview(self.workspace.view(recipe)) else {
+            return Vec::new();
+        };
+        // A stale file is still there in a dry run, and goes when the build starts.
+        let goes_anyway = |fault: &Fault| match fault.changes().next() {
+            Some(Change::Rebuild(files)) => files.iter().all(|file| recipe.stale.contains(file)),
+            _ => false,
+        };
+        let mut faults =
+            commands::audit_planned(&self.examiner.facts, &planned, &self.workspace.steps());
+        faults.retain(|fault| !goes_anyway(fault));
+        faults
+    }
+
+    /// An attempt is passed over if make's dry run shows that it does not reach the failing command.
+    fn next_attempt(
+        &mut self,
+        fault: &Fault,
+        now: &Recipe,
+        untried: &mut dyn Iterator<Item = Attempt<Recipe>>,
+    ) -> io::Result<Option<Attempt<Recipe>>> {
+        let mut planned_before = None;
+        for attempt in untried {
+            let before = planned_before.get_or_insert_with(|| self.planned_like(fault, now));
+            let works_through_commands = !matches!(attempt.change, Change::EditSources(_))
+                && attempt.setup.has_environment_of(now);
+            self.workspace.enter(&attempt.setup)?;
+            if !works_through_commands
+                || before.is_none()
+                || self.planned_like(fault, &attempt.setup) != *before
+            {
+                return Ok(Some(attempt));
+            }
+            tracing::info!("a change is passed over: make would run the same command");
+        }
+        Ok(None)
+    }
+
+    /// An error on a line of a source is the source's own, unless the compiler's flags for it changed its meaning.
+    fn may_come_of(&self, faults: &[Fault], newest: &Cure<Recipe>) -> bool {
+        let is_unexplained =
+            |fault: &Fault| matches!(fault.id(), CauseId::BuildFailed | CauseId::UnknownOption);
+        let changes_meaning = matches!(
+            newest.change,
+            Change::SetStandard(_) | Change::EditSources(_) | Change::Recompile { .. }
+        );
+        let in_source = regex!(r"\.(?:cu|cuh|c|cc|cpp|h|hpp)(?:\(\d+\)|:\d+:\d+): ");
+        let mut evidence = faults.iter().flat_map(|fault| &fault.evidence);
+        faults.iter().any(is_unexplained)
+            && (changes_meaning || !evidence.any(|line| in_source.is_match(line)))
+    }
+
+    fn progress(&self) -> usize {
+        self.workspace.steps().len()
+    }
+
+    fn reductions(&self, start: &Recipe, cures: &[Cure<Recipe>]) -> Vec<Reduction<Recipe>> {
+        parts::reductions(&self.examiner.facts, start, cures, self.is_reduced)
+    }
+
+    /// Build tools do not notice that a flag is gone, so all that was built with it is removed first.
+    fn run_reduced(
+        &mut self,
+        recipe: &Recipe,
+        reduction: &Reduction<Recipe>,
+        news: &str,
+    ) -> io::Result<Option<Results>> {
+        let outdated = self
+            .workspace
+            .outputs_since(self.earlier_builds + reduction.round);
+        self.workspace
+            .remove_results(|step| outdated.contains(&step.output_path()))?;
+        let refused = self.workspace.refused.len();
+        let run = self.build(recipe, news)?;
+        self.workspace.refused.truncate(refused);
+        // A tool that has not run its compilers again, as Cargo may not, has shown nothing.
+        if !run.has_succeeded() || run.done.len() < outdated.len() {
+            return Ok(None);
+        }
+        Ok(match self.judge(recipe, &reduction.cures, &run)? {
+            Trial::Works(results) => {
+                self.is_reduced = true;
+                Some(results)
+            }
+            Trial::Fails(_) | Trial::Harms { .. } => None,
+        })
+    }
+
+    fn files(&mut self) -> Option<&mut dyn Files<Recipe>> {
+        Some(self)
+    }
+}
+
+impl Files<Recipe> for WholeBuild<'_, '_> {
+    fn mark(&mut self) -> io::Result<usize> {
+        self.checkpoints.push(self.workspace.checkpoint()?);
+        Ok(self.checkpoints.len() - 1)
+    }
+
+    fn go_back_to(&mut self, mark: usize) -> io::Result<()> {
+        self.workspace.go_back_to(&self.checkpoints[mark])
+    }
+
+    fn prepare_for(&mut self, cure: &Cure<Recipe>) -> io::Result<()> {
+        self.workspace.enter(&cure.after)?;
+        self.workspace.remove_results(|step| {
+            cure.all_faults().any(|fault| is_in_result_of(fault, step))
+                || attempts::bears_on(&cure.change, step, &self.examiner.facts)
+        })
+    }
+}
+
+impl<'s, 'w> WholeBuild<'s, 'w> {
+    /// `output` is what the user's own build has printed.
+    pub fn new(examiner: &'s Examiner<'s>, workspace: &'s mut Workspace<'w>, output: &str) -> Self {
+        Self {
+            examiner,
+            earlier_builds: workspace.builds,
+            workspace,
+            checkpoints: Vec::new(),
+            output: output.into(),
+            wants_kernels: false,
+            most_builds: MOST_BUILDS,
+            is_reduced: false,
+        }
+    }
+
+    fn build(&mut self, recipe: &Recipe, news: &str) -> io::Result<Run> {
+        (self.examiner.progress)(&format!("build {}: {news}", self.workspace.builds + 1));
+        let run = self.workspace.build(recipe)?;
+        self.output.clone_from(&run.output.lines);
+        Ok(run)
+    }
+
+    fn judge(
+        &mut self,
+        recipe: &Recipe,
+        cures: &[Cure<Recipe>],
+        run: &Run,
+    ) -> io::Result<Trial<Recipe, Results>> {
+        if let Some(harm) = self.harm(cures, run) {
+            return Ok(harm);
+        }
+        let mut results = match examination::examine(self.examiner, self.workspace, recipe, run)? {
+            Ending::Works(results) => results,
+            Ending::Stuck(faults) => return Ok(Trial::Fails(faults)),
+        };
+        if let Some(loss) = examination::loss(
+            self.examiner,
+            self.workspace,
+            recipe,
+            run,
+            self.wants_kernels,
+        ) {
+            return Ok(Trial::Fails(vec![loss]));
+        }
+        let is_retargeting = |cure: &Cure<Recipe>| {
+            matches!(
+                cure.change,
+                Change::SetTargets { .. } | Change::RemoveTargets { .. }
+            )
+        };
+        if cures.iter().any(is_retargeting) {
+            let facts = &self.examiner.facts;
+            let warnings = branches::without_code_for(&facts.sources(None), facts.choice.target);
+            results.verdict.diagnoses.extend(warnings);
+        }
+        self.most_builds = MOST_BUILDS + MOST_REDUCED_BUILDS;
+        Ok(Trial::Works(results))
+    }
+
+    /// The cure that has pointed a write of the build at the toolkit, or has removed a file that the
+    /// build cannot make.
+    fn harm(&self, cures: &[Cure<Recipe>], run: &Run) -> Option<Trial<Recipe, Results>> {
+        let facts = &self.examiner.facts;
+        let switch = cures
+            .iter()
+            .position(|cure| matches!(cure.change, Change::SwitchToolkit(_)));
+        if let Some(cure) = switch.filter(|_| refusals::has_touched(run, facts.choice.toolkit)) {
+            return Some(Trial::Harms {
+                cure,
+                instead: None,
+            });
+        }
+        let is_missed = |file: &PathBuf| {
+            let name = file.file_name().unwrap_or_default();
+            let as_library = library_name(file).map(|name| format!("-l{name}"));
+            let is_named = run.output.flat.contains(name)
+                || as_library.is_some_and(|it| run.output.flat.contains(&it));
+            let is_begun = run
+                .failed_command()
+                .is_some_and(|step| normal(&step.output_path()) == *file);
+            let is_awaited = run.failed_command().is_some_and(Command::only_compiles);
+            !facts.exists(file) && (run.has_succeeded() || (is_named && !is_begun && !is_awaited))
+        };
+        cures.iter().enumerate().find_map(|(index, cure)| {
+            let removed = cure.after.stale.difference(&cure.before.stale);
+            let lost: Vec<PathBuf> = removed.filter(|file| is_missed(file)).cloned().collect();
+            // The other files may be the project's own.
+            let milder = cure
+                .after
+                .changed(|it| it.stale.retain(|file| !lost.contains(file)));
+            (matches!(cure.change, Change::Rebuild(_)) && !lost.is_empty()).then(|| Trial::Harms {
+                cure: index,
+                instead: Some(milder).filter(|milder| *milder != cure.before),
+            })
+        })
+    }
+
+    /// The coming command that makes what a fault's step does.
+    fn planned_like(&self, fault: &Fault, recipe: &Recipe) -> Option<Vec<Command>> {
+        let output = fault.step()?.output_path();
+        let mut planned = systems::preview(self.workspace.view(recipe))?;
+        planned.retain(|step| step.output_path() == output);
+        Some(planned).filter(|planned| !planned.is_empty())
+    }
+}

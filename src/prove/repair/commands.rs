@@ -1,0 +1,125 @@
+//! What the subjects share whose setup is one command: a compile, a link and a call of mkoctfile.
+
+use itertools::Itertools;
+
+use super::{Attempt, Cure, Ending, Investigation, Outcome, Reduction, Repair, in_words};
+use crate::diagnose::remedy::{Change, Plan, Remedy, Tried};
+use crate::diagnose::{Diagnosis, Fault};
+use crate::observe::inventory::Machine;
+
+pub fn changed(plan: &Plan, change: &Change, machine: &Machine) -> Plan {
+    let mut plan = plan.clone();
+    change.apply(&mut plan, machine);
+    plan
+}
+
+/// An attempt for each change to the command that an error asks for.
+pub fn attempts<Setup>(fault: &Fault, apply: impl Fn(&Change) -> Setup) -> Vec<Attempt<Setup>> {
+    let changes = fault
+        .changes()
+        .filter(|change| fault.is_error() && change.changes_a_command());
+    changes
+        .map(|change| Attempt {
+            change: change.clone(),
+            setup: apply(change),
+        })
+        .collect()
+}
+
+/// The repair without each of its changes in turn. The others are made again, from the user's command on.
+pub fn reductions<Setup: Clone>(
+    start: &Setup,
+    cures: &[Cure<Setup>],
+    apply: impl Fn(&Setup, &Change) -> Setup,
+) -> Vec<Reduction<Setup>> {
+    let without = |index: usize| {
+        let mut rest = cures.to_vec();
+        let dropped = rest.remove(index);
+        let mut setup = start.clone();
+        for cure in &mut rest {
+            (cure.before, cure.after) = (setup.clone(), apply(&setup, &cure.change));
+            setup = cure.after.clone();
+        }
+        let mut reduction = Reduction {
+            part: in_words(&dropped.change),
+            round: dropped.round,
+            cures: rest,
+        };
+        reduction.inherit(&dropped);
+        reduction
+    };
+    (0..cures.len()).map(without).collect()
+}
+
+/// The findings and the repair of a search. `commands` are those of its last setup, and `proof` is what
+/// was seen if they worked.
+pub fn conclude<Setup, Proof>(
+    outcome: Outcome<Setup, Proof>,
+    directory: String,
+    commands: Vec<String>,
+    proof: Option<String>,
+) -> Investigation {
+    let has_unproven_guess = proof.is_none() && outcome.cures.iter().any(is_guess);
+    let changes = outcome.cures.iter().map(|cure| in_words(&cure.change));
+    let repair = Repair {
+        directory,
+        commands,
+        patch: None,
+        verified: proof.is_some(),
+        changes: changes.unique().collect(),
+        proof,
+    };
+    // Commands that hold an unproven guess are not worth showing.
+    let repair = Some(repair).filter(|repair| !repair.changes.is_empty() && !has_unproven_guess);
+    let mut diagnoses = Vec::new();
+    for cure in &outcome.cures {
+        let is_shown = !(has_unproven_guess && is_guess(cure));
+        let made = Remedy {
+            tried: repair.as_ref().map(|repair| Tried {
+                commands: repair.commands.clone(),
+                proof: repair.proof.clone(),
+            }),
+            ..Remedy::new(cure.change.clone())
+        };
+        diagnoses.extend(
+            cure.faults
+                .iter()
+                .map(|fault| with_only(fault, is_shown.then_some(&made))),
+        );
+    }
+    if let Ending::Stuck(faults) = &outcome.ending {
+        let own = faults.iter().filter(|fault| !fault.is_follow_up());
+        diagnoses.extend(own.map(|fault| match fault.is_error() {
+            true => with_only(fault, None),
+            false => Diagnosis::clone(fault),
+        }));
+    }
+    let mut found = Investigation {
+        repair,
+        ..Investigation::default()
+    };
+    for diagnosis in diagnoses {
+        found.verdict.raise_once(diagnosis);
+    }
+    found
+}
+
+fn is_guess<Setup>(cure: &Cure<Setup>) -> bool {
+    let mut remedies = cure.all_faults().flat_map(|fault| &fault.remedies);
+    remedies.any(|remedy| remedy.is_guess && remedy.change == cure.change)
+}
+
+/// The fault with the change that was `made` in place of all its changes to the command. The others were of
+/// no use, or are not needed now.
+fn with_only(fault: &Fault, made: Option<&Remedy>) -> Diagnosis {
+    let mut diagnosis = Diagnosis::clone(fault);
+    let place = fault
+        .changes()
+        .position(Change::changes_a_command)
+        .unwrap_or(0);
+    diagnosis
+        .remedies
+        .retain(|remedy| !remedy.change.changes_a_command());
+    diagnosis.remedies.splice(place..place, made.cloned());
+    diagnosis
+}

@@ -1,0 +1,307 @@
+//! Makefiles: which of their lines are live, and which variables the command line can set.
+
+mod ask;
+mod database;
+mod ways;
+
+use std::cell::OnceCell;
+
+use itertools::Itertools;
+
+use self::database::{DryRun, Instance, Origin};
+use super::{BuildFile, BuildSystem, Liveness, Need, Statement, Variable, View};
+use crate::base::{PathBuf, regex};
+use crate::diagnose::context::{self, Build};
+use crate::observe::command::Command;
+use crate::prove::recipe::Recipe;
+
+pub struct Make<'a> {
+    view: View<'a>,
+    own_runs: Vec<DryRun>,
+    other_runs: Vec<DryRun>,
+    /// A configure step runs first, so a dry run cannot tell what a change will do.
+    is_configured: bool,
+    /// The user's makefiles, and then the generated ones.
+    makefiles: Vec<BuildFile>,
+    written_by_user: usize,
+    assignments: OnceCell<Vec<Assignment>>,
+}
+
+/// A statement that gives a variable its value, or adds to it.
+struct Assignment {
+    file: usize,
+    statement: Statement,
+    name: String,
+    value: String,
+    /// It adds, by `+=` or by naming the variable itself.
+    adds: bool,
+    is_override: bool,
+}
+
+impl Assignment {
+    fn of(file: usize, statement: Statement) -> Option<Self> {
+        let pattern = regex!(r"^\s*((?:export\s+|override\s+)*)([\w.-]+)\s*([:?+!]*)=\s*([^#]*)");
+        let found = pattern.captures(&statement.text)?;
+        let (name, value) = (found[2].to_owned(), found[4].trim().to_owned());
+        let names_itself = [format!("$({name})"), format!("${{{name}}}")]
+            .iter()
+            .any(|it| value.contains(it));
+        let (adds, is_override) = (
+            &found[3] == "+" || names_itself,
+            found[1].contains("override"),
+        );
+        Some(Self {
+            file,
+            statement,
+            name,
+            value,
+            adds,
+            is_override,
+        })
+    }
+}
+
+impl<'a> Make<'a> {
+    /// `configured` are the files that a configure step writes, if there is one.
+    pub fn of(view: View<'a>, configured: Option<Vec<PathBuf>>) -> Option<Self> {
+        let is_configured = configured.is_some();
+        let own_runs = ask::of_own_calls(&view);
+        let other_runs = ask::of_other_calls(&view, &own_runs);
+        let instances = own_runs
+            .iter()
+            .chain(&other_runs)
+            .flat_map(|run| &run.instances);
+        let read = instances
+            .flat_map(Instance::makefiles)
+            .filter_map(|path| view.read(&path));
+        let has_template =
+            |file: &BuildFile| configured.iter().flatten().any(|path| *path == file.path);
+        let (generated, mut makefiles): (Vec<_>, Vec<_>) = read
+            .unique_by(|file| file.path.clone())
+            .partition(|file| is_generated(&file.text) || has_template(file));
+        let written_by_user = makefiles.len();
+        makefiles.extend(generated);
+        let assignments = OnceCell::new();
+        (!makefiles.is_empty()).then_some(Self {
+            view,
+            own_runs,
+            other_runs,
+            is_configured,
+            makefiles,
+            written_by_user,
+            assignments,
+        })
+    }
+
+    fn instances(&self) -> impl Iterator<Item = &Instance> {
+        self.own_runs
+            .iter()
+            .chain(&self.other_runs)
+            .flat_map(|run| &run.instances)
+    }
+
+    fn instances_reading(&self, file: &BuildFile) -> impl Iterator<Item = &Instance> {
+        let is_it = move |path| self.view.host.resolve(path).as_ref() == Some(&file.path);
+        self.instances()
+            .filter(move |instance| instance.makefiles().any(is_it))
+    }
+
+    fn is_recipe(&self, file: &BuildFile, statement: &Statement) -> bool {
+        let first_line = file.line(*statement.lines.start()).trim();
+        // A rule may have its recipe on its own line.
+        let first_line = first_line
+            .split_once(';')
+            .filter(|_| !statement.text.starts_with('\t'))
+            .map_or(first_line, |(_, rest)| rest.trim());
+        self.instances_reading(file)
+            .any(|instance| instance.recipe_lines.contains(first_line))
+    }
+
+    /// Those that have a part in the value that make ends with.
+    fn live_assignments(&self) -> &[Assignment] {
+        self.assignments.get_or_init(|| {
+            let mut all = Vec::new();
+            for (index, file) in self.makefiles.iter().enumerate() {
+                let assignments = file
+                    .statements()
+                    .into_iter()
+                    .filter_map(|statement| Assignment::of(index, statement));
+                all.extend(assignments.filter(|it| {
+                    !it.statement.text.starts_with('\t') || !self.is_recipe(file, &it.statement)
+                }));
+            }
+            let is_live = |one: &Assignment| {
+                self.instances_reading(&self.makefiles[one.file])
+                    .any(|instance| self.takes_effect(one, instance, &all))
+            };
+            let liveness: Vec<bool> = all.iter().map(is_live).collect();
+            all.into_iter()
+                .zip(liveness)
+                .filter(|(_, is_live)| *is_live)
+                .map(|(one, _)| one)
+                .collect()
+        })
+    }
+
+    /// make names only the last assignment. An earlier one counts if the later ones add, and its words are in the value.
+    fn takes_effect(
+        &self,
+        assignment: &Assignment,
+        instance: &Instance,
+        all: &[Assignment],
+    ) -> bool {
+        let Some(value) = instance.variables.get(&assignment.name) else {
+            return false;
+        };
+        let Origin::File { path, line, .. } = &value.origin else {
+            return false;
+        };
+        let path = self.view.host.resolve(path);
+        let is_last = |one: &Assignment| {
+            one.name == assignment.name
+                && path.as_ref() == Some(&self.makefiles[one.file].path)
+                && one.statement.lines.contains(line)
+        };
+        let is_added_to = all.iter().any(|one| is_last(one) && one.adds);
+        let mut literal_words = assignment
+            .value
+            .split_whitespace()
+            .filter(|word| !word.contains(['$', ')']));
+        is_last(assignment) || (is_added_to && literal_words.all(|word| value.text.contains(word)))
+    }
+
+    /// On the command line, a variable silences every line that sets it or adds to it, in every directory.
+    fn can_override(&self, name: &str) -> bool {
+        let own: Vec<&Assignment> = self
+            .live_assignments()
+            .iter()
+            .filter(|one| one.name == name)
+            .collect();
+        let for_one_target = regex::Regex::new(&format!(
+            r"(?m)^[^\t#=]+:\s*{}\s*[:+]?=",
+            regex::escape(name)
+        ));
+        let is_set_for_a_target = for_one_target.is_ok_and(|pattern| {
+            self.makefiles
+                .iter()
+                .any(|file| pattern.is_match(&file.text))
+        });
+        // A directory that the build has yet to reach may have its own.
+        let is_recursive = self
+            .makefiles
+            .iter()
+            .any(|file| regex!(r"(?m)^\t.*(?:\$[({]MAKE[)}]|\bmake )").is_match(&file.text));
+        let is_common = regex!(r"^(?:C|CXX|CPP|L)?FLAGS$|^(?:LD)?LIBS$|^INC").is_match(name);
+        self.view
+            .recipe
+            .script
+            .calls
+            .iter()
+            .any(ask::is_building_make)
+            && own
+                .iter()
+                .all(|one| !one.adds && !one.is_override && one.value == own[0].value)
+            && !is_set_for_a_target
+            && !(is_recursive && is_common)
+            && name != "LDFLAGS"
+    }
+
+    /// Its value as make ends with it, not yet expanded; empty if it has none.
+    fn value_of(&self, name: &str) -> &str {
+        let mut values = self
+            .instances()
+            .filter_map(|instance| instance.variables.get(name));
+        values.next().map_or("", |value| value.text.trim())
+    }
+}
+
+impl BuildSystem for Make<'_> {
+    fn describe(&self, failed: Option<&Command>, build: &mut Build) {
+        if !self.own_runs.is_empty() || build.systems.is_empty() {
+            build.systems.push(context::BuildSystem::Make);
+        }
+        build.nvcc_variable = ways::nvcc_variable(self);
+        build.libraries_variable = failed.and_then(|link| ways::libraries_variable(self, link));
+    }
+
+    fn files(&self) -> &[BuildFile] {
+        &self.makefiles[..self.written_by_user]
+    }
+
+    fn liveness(&self, file: &BuildFile, statement: &Statement) -> Liveness {
+        let is_it = |one: &Assignment| {
+            self.makefiles[one.file].path == file.path && one.statement.lines == statement.lines
+        };
+        let is_in_rule_or_macro =
+            regex!(r"^[^\t#=]+:\s*\w+\s*[:+]?=|^\s*(?:\$[({](?:foreach|eval)|[-s]?include\s)")
+                .is_match(&statement.text);
+        if self.live_assignments().iter().any(is_it) {
+            Liveness::Live
+        } else if is_in_rule_or_macro
+            || self.is_recipe(file, statement)
+            || is_in_define(file, statement)
+        {
+            // Whether its rule is among those that this build needs, only the commands tell.
+            Liveness::Unknown
+        } else {
+            Liveness::Dead
+        }
+    }
+
+    fn variables(&self) -> Vec<Variable> {
+        let variable = |one: &Assignment| Variable {
+            name: one.name.clone(),
+            value: one.value.clone(),
+            origin: Some((
+                self.makefiles[one.file].path.clone(),
+                one.statement.lines.clone(),
+            )),
+        };
+        self.live_assignments()
+            .iter()
+            .filter(|one| self.can_override(&one.name))
+            .map(variable)
+            .collect()
+    }
+
+    fn set(&self, recipe: &mut Recipe, name: &str, value: &str) {
+        for call in recipe
+            .script
+            .calls
+            .iter_mut()
+            .filter(|call| ask::is_building_make(call))
+        {
+            call.set(name, value);
+        }
+    }
+
+    fn ways(&self, need: Need, recipe: &Recipe) -> Vec<Recipe> {
+        ways::of(self, need, recipe)
+    }
+
+    fn preview(&self) -> Option<Vec<Command>> {
+        let commands = self
+            .own_runs
+            .iter()
+            .flat_map(|run| ask::commands(&self.view, run));
+        (!self.is_configured && !self.own_runs.is_empty()).then(|| commands.collect())
+    }
+}
+
+fn is_in_define(file: &BuildFile, statement: &Statement) -> bool {
+    let above = file
+        .text
+        .lines()
+        .take(*statement.lines.start())
+        .map(str::trim_start);
+    above
+        .filter(|line| line.starts_with("define ") || line.starts_with("endef"))
+        .last()
+        .is_some_and(|line| line.starts_with("define"))
+}
+
+/// What CMake, qmake or configure wrote is not the user's to change. Each names itself at the very top.
+fn is_generated(text: &str) -> bool {
+    let notice = regex!(r"^#.*(?:CMAKE generated|[Gg]enerated (?:by|from))");
+    text.lines().take(3).any(|line| notice.is_match(line))
+}
