@@ -41,3 +41,40 @@ pub fn other_versions(name: &str) -> Vec<String> {
         .map(|suffix| format!("{stem}{suffix}"));
     versions.filter(|other| other != name).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::TestRoot;
+    use super::*;
+
+    #[test]
+    fn a_library_is_to_be_added_only_if_it_is_not_installed_and_would_have_the_name() {
+        let root = TestRoot::new().with_archive("/usr/lib/libcublas_static.a", &["cublasSgemm_v2"]);
+        let machine = root.machine();
+        let libraries = Libraries::of(&machine, None);
+        let to_add =
+            |name| library_to_add(name, Stage::Link, &libraries).map(|it| it.name.as_str());
+        assert_eq!(to_add("cufftPlan1d"), Some("cufft"));
+        assert_eq!(to_add("cublasMisspelt"), None);
+        assert_eq!(to_add("cudaBindTexture"), None);
+    }
+
+    #[test]
+    fn a_remark_tells_why_no_library_has_a_name() {
+        let root = TestRoot::new();
+        let machine = root.machine();
+        let about = |name| remark(name, &Libraries::of(&machine, None));
+        assert!(
+            about("__cudaRegisterLinkedBinary_a_cu")
+                .unwrap()
+                .contains("nvcc -dlink")
+        );
+        assert!(
+            about("cudaBindTexture")
+                .unwrap()
+                .starts_with("removed in CUDA 12.0; use texture objects")
+        );
+        assert_eq!(about("cuMemCreate").unwrap(), "added in CUDA 10.2");
+        assert_eq!(about("fill"), None);
+    }
+}

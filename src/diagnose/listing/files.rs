@@ -102,3 +102,34 @@ fn include_directories(machine: &Machine, header: &str) -> Vec<(PathBuf, String)
     directories.extend(of_wheel.map(|it| (it, "a wheel".into())));
     directories
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::TestRoot;
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_here_comes_with_the_flags_that_find_it() {
+        let root = TestRoot::new()
+            .with_toolkit(12, 8)
+            .with_file("/usr/lib/libcudnn.so.9", "");
+        let flags = |name| answers(&root.machine(), name).remove(0).provider.flags;
+        assert_eq!(flags("cuda_runtime.h"), ["-I/usr/local/cuda-12.8/include"]);
+        assert_eq!(flags("libcudnn.so.9"), ["-L/usr/lib", "-l:libcudnn.so.9"]);
+    }
+
+    #[test]
+    fn an_absent_file_comes_with_its_package_and_its_releases() {
+        let root = TestRoot::new();
+        let answer = |name| answers(&root.machine(), name).remove(0);
+        let header = answer("cublas_v2.h").provider;
+        assert_eq!(
+            (header.path, header.package),
+            (None, Some("libcublas-dev".into()))
+        );
+        assert_eq!(
+            answer("libcudnn.so.8").note.unwrap(),
+            "it is of cuDNN 8, for CUDA 10.2 to 12"
+        );
+    }
+}

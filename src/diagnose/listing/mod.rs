@@ -6,6 +6,8 @@ mod near;
 mod providers;
 mod read;
 mod resolve;
+#[cfg(test)]
+mod testing;
 mod which;
 
 use rayon::prelude::*;

@@ -95,3 +95,38 @@ fn near_miss(wanted: &Symbol, definition: &Definition) -> Option<NearMiss> {
         difference,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::file;
+    use super::*;
+
+    fn differences(wanted: &str, other: File) -> Vec<Difference> {
+        let mut files = [file("main.o", "", wanted), other];
+        add_near_misses(&mut files);
+        files[0].symbols[0]
+            .near_misses
+            .iter()
+            .map(|it| it.difference)
+            .collect()
+    }
+
+    #[test]
+    fn the_most_telling_near_miss_comes_first_and_a_longer_name_is_none() {
+        let other = file("fill.o", "_Z4fillf fill _Z6refilli", "");
+        assert_eq!(
+            differences("_Z4filli", other),
+            [Difference::Linkage, Difference::Signature]
+        );
+    }
+
+    #[test]
+    fn a_local_definition_is_static_in_an_object_and_hidden_in_a_shared_library() {
+        let mut other = file("fill", "fill", "");
+        other.symbols[0].status = SymbolStatus::Local;
+        other.kind = Some(Kind::Object);
+        assert_eq!(differences("fill", other.clone()), [Difference::Static]);
+        other.kind = Some(Kind::SharedLibrary);
+        assert_eq!(differences("fill", other), [Difference::Hidden]);
+    }
+}

@@ -21,7 +21,12 @@ struct Search<'a> {
 }
 
 pub fn add_providers(machine: &Machine, files: &mut [File]) {
-    let cpus: Vec<_> = files.iter().map(|file| file.processor).dedup().collect();
+    let mut cpus = Vec::new();
+    for file in files.iter() {
+        if !cpus.contains(&file.processor) {
+            cpus.push(file.processor);
+        }
+    }
     for cpu in cpus {
         let mut files: Vec<&mut File> = files
             .iter_mut()
@@ -162,4 +167,53 @@ fn shares(file: &File) -> Vec<Share> {
         )
     });
     shares
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::{TestRoot, file, x86_64};
+    use super::*;
+
+    #[test]
+    fn missing_symbols_are_counted_by_library_with_the_unprovided_last() {
+        let root = TestRoot::new().with_archive("/usr/lib/libfill.a", &["fill", "drain"]);
+        let mut files = [file("main.o", "", "x y z cufftPlan1d fill drain")];
+        add_providers(&root.machine(), &mut files);
+        let shares = files[0].missing_by_provider.iter();
+        let shares = shares.map(|it| format!("{} {}", it.count, it.flags.join(" ")));
+        assert_eq!(shares.collect_vec(), ["2 -lfill", "1 -lcufft", "3 "]);
+    }
+
+    #[test]
+    fn the_toolkit_that_built_a_file_provides_first() {
+        let root = TestRoot::new()
+            .with_toolkit(11, 8)
+            .with_toolkit(12, 8)
+            .with_archive(
+                "/usr/local/cuda-11.8/lib64/libcudart_static.a",
+                &["cudaFree"],
+            )
+            .with_archive(
+                "/usr/local/cuda-12.8/lib64/libcudart_static.a",
+                &["cudaFree"],
+            );
+        let mut files = [
+            file("old.o", "", "cudaFree"),
+            file("host.o", "", "cudaFree"),
+        ];
+        files[0].cuda = Some(Version::new(11, 8));
+        add_providers(&root.machine(), &mut files);
+        let owners = files.map(|it| it.symbols[0].providers[0].owner.clone().unwrap());
+        assert_eq!(owners, ["CUDA 11.8", "CUDA 12.8"]);
+    }
+
+    #[test]
+    fn another_version_of_a_name_is_listed_once_whatever_the_order_of_the_cpus() {
+        let root = TestRoot::new().with_archive("/usr/lib/libcublas_static.a", &["cublasSgemm_v2"]);
+        let mut files = ["a.o", "b.cubin", "c.o"].map(|path| file(path, "", "cublasSgemm"));
+        (files[0].processor, files[2].processor) = (Some(x86_64()), Some(x86_64()));
+        add_providers(&root.machine(), &mut files);
+        let names = files[0].symbols[0].near_misses.iter().map(|it| &it.name);
+        assert_eq!(names.collect_vec(), ["cublasSgemm_v2"]);
+    }
 }

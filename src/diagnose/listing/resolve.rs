@@ -157,3 +157,46 @@ fn loaded_libraries(machine: &Machine, file: &File) -> Vec<PathBuf> {
         Err(_) => Vec::new(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::{TestRoot, file};
+    use super::*;
+
+    /// The names that the first file still misses.
+    fn missing(files: &mut [File]) -> Vec<String> {
+        mark_imports(&TestRoot::new().machine(), files);
+        files[0].missing().map(|it| it.name.clone()).collect()
+    }
+
+    #[test]
+    fn what_another_file_or_the_linker_or_glibc_defines_is_not_missing() {
+        let main = file("main.o", "", "fill drain __dso_handle puts@GLIBC_2.17");
+        let mut files = [main, file("fill.o", "fill", "")];
+        assert_eq!(missing(&mut files), ["drain"]);
+        assert_eq!(files[0].symbols[0].note.as_deref(), Some("from fill.o"));
+    }
+
+    #[test]
+    fn a_definition_of_another_version_does_not_serve() {
+        let mut files = [
+            file("app", "", "fill@V2 drain@V1"),
+            file("libfill.so", "fill@V1 drain@V1", ""),
+        ];
+        assert_eq!(missing(&mut files), ["fill"]);
+        assert_eq!(
+            files[0].symbols[0].note.as_deref(),
+            Some("libfill.so has it, but not in version V2")
+        );
+    }
+
+    #[test]
+    fn a_device_symbol_comes_only_from_relocatable_device_code() {
+        let mut files = [file("main.o", "", "fill"), file("fill.o", "fill", "")];
+        files[0].symbols[0].side = Side::Device;
+        files[1].symbols[0].side = Side::Device;
+        assert_eq!(missing(&mut files), ["fill"]);
+        files[1].relocatable = true;
+        assert!(missing(&mut files).is_empty());
+    }
+}

@@ -186,3 +186,46 @@ fn is_spelled(defined: &str, typed: &str) -> bool {
     plain(defined) == plain(typed)
         || (lacks_parameters && names::base_name(defined) == names::base_name(typed))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::TestRoot;
+    use super::*;
+
+    fn answer(typed: &str) -> Answer {
+        let root = TestRoot::new()
+            .with_archive("/usr/lib/libmesh.a", &["_ZN4mesh4fillEi"])
+            .with_archive("/usr/lib/libcublas_static.a", &["cublasSgemm_v2"]);
+        which(&root.machine(), &[typed.into()]).remove(0)
+    }
+
+    #[test]
+    fn a_name_is_found_mangled_or_demangled_or_without_its_parameters() {
+        for typed in ["_ZN4mesh4fillEi", "mesh::fill(int)", "mesh::fill"] {
+            assert_eq!(answer(typed).provider.flags, ["-lmesh"], "{typed}");
+        }
+    }
+
+    #[test]
+    fn another_signature_is_a_near_miss_and_no_provider() {
+        let found = answer("mesh::fill(float)");
+        assert_eq!(found.provider, Provider::default());
+        assert_eq!(
+            found.near_misses[0].to_string(),
+            "/usr/lib/libmesh.a defines mesh::fill(int), but it has another signature"
+        );
+    }
+
+    #[test]
+    fn an_undefined_name_leads_to_its_versioned_twin_or_else_to_a_package() {
+        let (twin, absent) = (
+            answer("cublasSgemm").provider,
+            answer("cufftPlan1d").provider,
+        );
+        assert_eq!(twin.path, Some("/usr/lib/libcublas_static.a".into()));
+        assert_eq!(
+            (absent.path, absent.package),
+            (None, Some("libcufft-dev".into()))
+        );
+    }
+}

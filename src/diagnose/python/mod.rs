@@ -5,6 +5,8 @@
 pub mod building;
 mod facts;
 mod rules;
+#[cfg(test)]
+pub(super) mod testing;
 
 use rayon::prelude::*;
 

@@ -4,6 +4,8 @@
 
 mod facts;
 mod rules;
+#[cfg(test)]
+mod testing;
 
 use super::cause::{Cause, CauseId};
 use super::context::Circumstance;
@@ -176,5 +178,42 @@ fn tell_what_is_known(facts: &RunFacts, verdict: &mut Verdict) {
     }
     if is_quiet && record.ending == Ending::Exited(0) {
         verdict.pass_plainly("The program ended with status 0");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::testing::TestRun;
+
+    #[test]
+    fn a_failure_that_no_rule_explains_is_reported_with_its_last_line() {
+        let run = TestRun::new().exits(3, "reading the mesh\nthe mesh is empty\n\n");
+        assert_eq!(run.findings, ["error run.failed"]);
+        assert_eq!(
+            run.verdict.diagnoses[0].evidence.last().unwrap(),
+            "the mesh is empty"
+        );
+        assert!(run.verdict.passed.is_empty());
+    }
+
+    #[test]
+    fn an_interrupted_run_has_neither_failed_nor_passed() {
+        let run = TestRun::new().ends_by_ctrl_c();
+        assert!(run.findings.is_empty() && run.verdict.passed.is_empty());
+        let passed = TestRun::new().exits(0, "").verdict.passed;
+        assert_eq!(passed[0].title, "The program ended with status 0");
+    }
+
+    #[test]
+    fn the_output_is_asked_only_if_the_logs_show_no_error() {
+        let output = "CUDA error: no kernel image is available for execution on the device";
+        assert_eq!(
+            TestRun::new().exits(1, output).findings[0],
+            "error gpu.no-kernel-image"
+        );
+        let logged = TestRun::new()
+            .failing("cuMemAlloc_v2", 2, &[])
+            .exits(1, output);
+        assert_eq!(logged.findings, ["error system.out-of-memory on-gpu"]);
     }
 }

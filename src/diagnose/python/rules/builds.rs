@@ -64,3 +64,34 @@ fn is_replaced(
     let is_for_other_cuda = wheel.cuda_in_name().is_some_and(|own| own != cuda);
     package.comprises(wheel) && (is_another_build || is_for_other_cuda)
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::diagnose::python::testing::TestPython;
+
+    #[test]
+    fn the_build_for_another_cuda_is_uninstalled_before_the_right_one_comes() {
+        let python = TestPython::default().package("cupy-cuda13x 14.0.0", "13.0");
+        assert_eq!(
+            python.on_gpu(86, "12.4").findings()[1..],
+            ["pip uninstall -y cupy-cuda13x; pip install 'cupy-cuda12x[ctk]>=14'"]
+        );
+    }
+
+    #[test]
+    fn a_build_is_offered_only_for_a_release_that_has_it() {
+        let jax = |release| {
+            TestPython::default()
+                .package(release, "cpu")
+                .on_gpu(86, "13.0")
+                .findings()
+        };
+        assert_eq!(
+            jax("jaxlib 0.7.0")[1..],
+            ["pip install 'jax[cuda13]==0.7.0'"]
+        );
+        let older = jax("jaxlib 0.6.2");
+        assert_eq!(older[0], "warning python.cpu-build");
+        assert!(!older.concat().contains("cuda13"), "{older:?}");
+    }
+}

@@ -241,3 +241,51 @@ pub fn variant(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
             .remedy(remedy),
     ]
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::base::Version;
+    use crate::diagnose::python::testing::TestPython;
+
+    #[test]
+    fn an_extension_that_lacks_a_symbol_of_pytorch_gets_the_release_made_for_it() {
+        let python = TestPython::torch("2.5.1", "12.4").package("torchvision 0.19.0", "12.4");
+        let python = python.lacking("_ZN3c105ErrorC2Ev", "torch/lib/libc10.so");
+        assert_eq!(
+            python.findings(),
+            [
+                "error python.package-mismatch other-torch",
+                "pip install torchvision==0.20.1"
+            ]
+        );
+    }
+
+    #[test]
+    fn torchvision_minds_only_the_major_version_of_pytorchs_cuda() {
+        let built_with =
+            |cuda| TestPython::torch("2.5.1+cu124", "12.4").package("torchvision 0.20.1", cuda);
+        assert!(built_with("12.1").is_healthy());
+        assert_eq!(
+            built_with("11.8").findings(),
+            [
+                "error python.package-mismatch other-torch",
+                "pip install --force-reinstall --no-deps torchvision==0.20.1+cu124 --index-url https://download.pytorch.org/whl/cu124"
+            ]
+        );
+    }
+
+    #[test]
+    fn an_absent_variant_is_blamed_on_the_variable_only_if_that_chose_it() {
+        let mut python = TestPython::torch("2.8.0", "12.8").package("bitsandbytes 0.45.0", "12.4");
+        python.absent_variant = Some((Version::new(12, 8), false));
+        assert_eq!(
+            python.findings(),
+            [
+                "error python.package-mismatch no-variant",
+                "pip install 'bitsandbytes>=0.45.3' torch==2.8.0"
+            ]
+        );
+        python.absent_variant = Some((Version::new(11, 0), true));
+        assert!(python.findings()[1].starts_with("Unset BNB_CUDA_VERSION"));
+    }
+}

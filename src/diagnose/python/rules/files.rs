@@ -239,3 +239,48 @@ pub fn unused(facts: &PythonFacts) -> Vec<Diagnosis> {
     };
     clashes.map(describe).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::diagnose::python::testing::TestPython;
+    use crate::observe::python::Stage;
+
+    const NCCL: &str = "nvidia/nccl/lib/libnccl.so.2";
+
+    fn torch_with_nccl() -> TestPython {
+        let python = TestPython::torch("2.5.1", "12.4").requiring("nvidia-nccl-cu12==2.21.5");
+        python.wheel("nvidia-nccl-cu12 2.21.5").holding(NCCL)
+    }
+
+    #[test]
+    fn an_overwritten_wheel_is_installed_again_after_the_other_is_gone() {
+        assert!(torch_with_nccl().loading(NCCL).is_healthy());
+        let python = torch_with_nccl()
+            .wheel("nvidia-nccl-cu11 2.14.3")
+            .holding(NCCL);
+        let remedy = "pip uninstall -y nvidia-nccl-cu11; pip install --force-reinstall --no-deps nvidia-nccl-cu12==2.21.5";
+        assert_eq!(
+            python.clone().loading(NCCL).findings(),
+            ["warning python.wheel-conflict", remedy]
+        );
+        assert_eq!(
+            python.lacking("ncclCommRegister", NCCL).findings(),
+            ["error python.wheel-conflict", remedy]
+        );
+    }
+
+    #[test]
+    fn a_deleted_file_counts_only_if_the_import_needs_it() {
+        let python = torch_with_nccl().with_size(NCCL, None);
+        assert!(python.is_healthy());
+        assert_eq!(
+            python
+                .missing("libnccl.so.2", Stage::Import, None)
+                .findings(),
+            [
+                "error python.wheel-conflict deleted",
+                "pip install --force-reinstall --no-deps nvidia-nccl-cu12==2.21.5"
+            ]
+        );
+    }
+}

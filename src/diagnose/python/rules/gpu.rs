@@ -152,3 +152,33 @@ pub fn pass(import: &Imported, verdict: &mut Verdict) {
         verdict.pass(format!("{package} has CUDA"), code);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::diagnose::python::testing::TestPython;
+
+    #[test]
+    fn a_build_for_the_cpu_is_a_fault_only_beside_a_gpu() {
+        let python = TestPython::torch("2.8.0+cpu", "cpu");
+        assert!(python.is_healthy());
+        let found = python.on_gpu(86, "12.8").findings();
+        assert_eq!(found[0], "warning python.cpu-build");
+        assert_eq!(found[1], "pip uninstall -y torch; pip install torch==2.8.0");
+    }
+
+    #[test]
+    fn a_package_needs_code_for_the_family_of_the_gpu() {
+        let python = TestPython::torch("2.5.1", "12.4").built_for(&[80, 90]);
+        assert!(python.clone().on_gpu(86, "12.8").is_healthy());
+        let found = python.on_gpu(120, "12.8").findings();
+        assert_eq!(found[0], "error gpu.no-kernel-image");
+        assert_eq!(found[1], "pip install torch==2.10.0");
+    }
+
+    #[test]
+    fn a_driver_is_too_old_only_for_a_later_major_version() {
+        let built_with = |cuda| TestPython::torch("2.9.0", cuda).on_gpu(86, "12.4");
+        assert!(built_with("12.8").is_healthy());
+        assert_eq!(built_with("13.0").findings()[0], "error driver.too-old");
+    }
+}

@@ -144,3 +144,49 @@ fn in_general(facts: &PythonFacts, package: &Package, lack: &Lack) -> Diagnosis 
     }
     diagnosis.because(format!("importing {package} loads it"))
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::diagnose::python::testing::TestPython;
+
+    const NCCL: &str = "nvidia/nccl/lib/libnccl.so.2";
+
+    fn torch() -> TestPython {
+        TestPython::torch("2.5.1", "12.4").requiring("nvidia-nccl-cu12>=2.21")
+    }
+
+    #[test]
+    fn a_wheel_that_lacks_a_symbol_is_brought_to_its_pin_or_else_past_its_release() {
+        let with = |wheel| {
+            torch()
+                .wheel(wheel)
+                .holding(NCCL)
+                .lacking("ncclCommRegister", NCCL)
+                .findings()
+        };
+        assert_eq!(
+            with("nvidia-nccl-cu12 2.18.1"),
+            [
+                "error python.package-mismatch",
+                "pip install 'nvidia-nccl-cu12>=2.21'"
+            ]
+        );
+        assert_eq!(
+            with("nvidia-nccl-cu12 2.21.5")[1..],
+            ["pip install 'nvidia-nccl-cu12>2.21.5,<3'"]
+        );
+    }
+
+    #[test]
+    fn the_systems_copy_gives_way_to_the_wheel_that_the_package_asks_for() {
+        assert!(torch().loading("/usr/lib/libnccl.so.2").is_healthy());
+        let python = torch().lacking("ncclCommRegister", "/usr/lib/libnccl.so.2");
+        assert_eq!(
+            python.findings(),
+            [
+                "error loader.wrong-version",
+                "pip install 'nvidia-nccl-cu12>=2.21'"
+            ]
+        );
+    }
+}

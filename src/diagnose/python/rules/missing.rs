@@ -123,3 +123,45 @@ fn remedies(
     };
     ways.into_iter().flatten().collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::diagnose::python::testing::TestPython;
+    use crate::observe::python::Stage;
+
+    #[test]
+    fn the_machines_copy_comes_first_unless_the_package_pins_a_wheel() {
+        let python = TestPython::torch("2.5.1", "12.4").missing(
+            "libcublas.so.12",
+            Stage::Import,
+            Some("/opt/lib"),
+        );
+        let (cause, from_machine) = (
+            "error loader.library-not-found",
+            "Put /opt/lib first on LD_LIBRARY_PATH",
+        );
+        assert_eq!(
+            python.findings(),
+            [cause, from_machine, "pip install nvidia-cublas-cu12"]
+        );
+        assert_eq!(
+            python.requiring("nvidia-cublas-cu12==12.4.5.8").findings(),
+            [
+                cause,
+                "pip install nvidia-cublas-cu12==12.4.5.8",
+                from_machine
+            ]
+        );
+    }
+
+    #[test]
+    fn a_library_for_the_first_use_of_a_gpu_is_an_error_only_beside_one() {
+        let python =
+            TestPython::torch("2.5.1", "12.4").missing("libcublas.so.12", Stage::FirstUse, None);
+        assert_eq!(python.findings()[0], "warning loader.library-not-found");
+        assert_eq!(
+            python.on_gpu(86, "12.4").findings()[0],
+            "error loader.library-not-found"
+        );
+    }
+}

@@ -244,3 +244,62 @@ pub fn broken(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
     }
     found
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::diagnose::python::testing::TestPython;
+
+    #[test]
+    fn an_older_cudnn_is_refused_and_a_newer_one_only_breaks_the_pin() {
+        let cudnn = "nvidia/cudnn/lib/libcudnn.so.9";
+        let torch = TestPython::torch("2.7.0", "12.6").requiring("nvidia-cudnn-cu12==9.5.1.17");
+        let with = |wheel| torch.clone().wheel(wheel).holding(cudnn).loading(cudnn);
+        let remedy = "pip install nvidia-cudnn-cu12==9.5.1.17";
+        assert!(with("nvidia-cudnn-cu12 9.5.1.17").is_healthy());
+        assert_eq!(
+            with("nvidia-cudnn-cu12 9.1.0.70").findings(),
+            ["error cudnn.mismatch", remedy]
+        );
+        assert_eq!(
+            with("nvidia-cudnn-cu12 9.8.0.87").findings(),
+            ["warning python.package-mismatch", remedy]
+        );
+    }
+
+    #[test]
+    fn the_plugin_of_jax_must_have_the_version_of_jaxlib() {
+        let jax = TestPython::default()
+            .wheel("jax 0.6.2")
+            .wheel("jaxlib 0.6.2");
+        assert!(
+            jax.clone()
+                .package("jax-cuda12-plugin 0.6.2", "12")
+                .is_healthy()
+        );
+        assert_eq!(
+            jax.package("jax-cuda12-plugin 0.6.0", "12").findings(),
+            [
+                "error python.package-mismatch",
+                "pip install jaxlib==0.6.2 jax-cuda12-plugin==0.6.2"
+            ]
+        );
+    }
+
+    #[test]
+    fn the_bindings_of_tensorrt_follow_its_libraries() {
+        let python = TestPython::default().package("tensorrt-cu12-bindings 10.3.0", "12");
+        assert!(
+            python
+                .clone()
+                .wheel("tensorrt-cu12-libs 10.3.0")
+                .is_healthy()
+        );
+        assert_eq!(
+            python.wheel("tensorrt-cu12-libs 10.7.0").findings(),
+            [
+                "warning python.package-mismatch",
+                "pip install tensorrt-cu12-bindings==10.7.0"
+            ]
+        );
+    }
+}

@@ -72,3 +72,35 @@ pub fn explain(facts: &PythonFacts, package: &Package, diagnosis: &mut Diagnosis
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::diagnose::python::testing::TestPython;
+
+    #[test]
+    fn only_the_entry_that_hides_a_wheels_library_is_removed() {
+        let mut python = TestPython::torch("2.5.1", "12.4")
+            .wheel("nvidia-nccl-cu12 2.21.5")
+            .holding("nvidia/nccl/lib/libnccl.so.2")
+            .lacking("ncclCommRegister", "/old/libnccl.so.2");
+        python.loader_path = vec!["/other".into()];
+        assert_eq!(python.findings(), ["error loader.wrong-version"]);
+        python.loader_path.push("/old".into());
+        assert_eq!(python.findings()[1..], ["Take /old off LD_LIBRARY_PATH"]);
+        python.preloaded = vec!["libnccl.so.2".into(), "libother.so".into()];
+        assert!(python.findings()[1].starts_with("Set LD_PRELOAD to libother.so;"));
+    }
+
+    #[test]
+    fn a_copy_that_hides_another_is_put_aside_only_if_it_is_at_fault() {
+        let mut python = TestPython::torch("2.8.0", "cpu");
+        python.packages[0].hides = Some("/venv".into());
+        python.interpreter.user_sites = vec!["/site".into()];
+        assert!(python.is_healthy());
+        let found = python.on_gpu(86, "12.8").findings();
+        assert!(
+            found[1].starts_with("Set PYTHONNOUSERSITE to 1"),
+            "{found:?}"
+        );
+    }
+}

@@ -207,3 +207,52 @@ fn rival(
             .then(|| pins::cannot_share(facts, package, requirement, other, &pin))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::base::Version;
+    use crate::diagnose::python::testing::TestPython;
+    use crate::observe::python::Stage;
+
+    #[test]
+    fn a_wheel_that_is_installed_already_is_only_shown_to_the_loader() {
+        let python = TestPython::default()
+            .package("tensorflow 2.18.0", "12.5")
+            .wheel("nvidia-cublas-cu12 12.5.3.2")
+            .holding("nvidia/cublas/lib/libcublas.so.12");
+        let found = python
+            .missing("libcublas.so.12", Stage::Import, None)
+            .findings();
+        assert_eq!(found.len(), 2, "{found:?}");
+        assert!(found[1].starts_with("export LD_LIBRARY_PATH="), "{found:?}");
+        assert!(found[1].contains("/site/nvidia/cublas/lib"), "{found:?}");
+    }
+
+    #[test]
+    fn a_wheel_that_pytorch_pins_is_not_replaced_for_another_package() {
+        let python = TestPython::torch("2.5.1", "12.4")
+            .requiring("nvidia-cudnn-cu12==9.1.0.70")
+            .wheel("nvidia-cudnn-cu12 9.1.0.70")
+            .holding("nvidia/cudnn/lib/libcudnn.so.9")
+            .package("tensorflow 2.16.1", "12.3")
+            .missing("libcudnn.so.8", Stage::Import, None);
+        assert_eq!(
+            python.findings(),
+            ["error python.package-mismatch cannot-share"]
+        );
+    }
+
+    #[test]
+    fn a_jetson_gets_a_wheel_only_for_a_library_that_jetpack_lacks() {
+        let mut python = TestPython::torch("2.5.0", "12.6");
+        python.l4t = Some(Version::new(36, 4));
+        let without = |name| python.clone().missing(name, Stage::Import, None).findings();
+        assert_eq!(
+            without("libcublas.so.12"),
+            ["error loader.library-not-found"]
+        );
+        assert!(
+            without("libcusparseLt.so.0")[1].starts_with("pip install nvidia-cusparselt-cu12;")
+        );
+    }
+}

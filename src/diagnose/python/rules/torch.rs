@@ -186,3 +186,36 @@ fn for_jetson(facts: &PythonFacts) -> Option<WheelChange> {
         ..WheelChange::installing(["torch".into()].into_iter().chain(names))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::base::Version;
+    use crate::diagnose::python::testing::TestPython;
+
+    #[test]
+    fn another_index_comes_before_an_older_release_and_torchvision_comes_along() {
+        let python = TestPython::torch("2.11.0", "13.0").wheel("torchvision 0.26.0");
+        assert_eq!(
+            python.on_gpu(86, "12.4").findings()[1..],
+            [
+                "pip install torch==2.11.0+cu126 torchvision==0.26.0+cu126 --index-url https://download.pytorch.org/whl/cu126",
+                "pip install torch==2.10.0 torchvision==0.25.0"
+            ]
+        );
+    }
+
+    #[test]
+    fn a_jetson_is_sent_to_the_index_of_its_jetpack_and_to_no_other() {
+        let mut python = TestPython::torch("2.8.0", "cpu").on_gpu(87, "12.6");
+        python.l4t = Some(Version::new(36, 4));
+        assert_eq!(
+            python.findings()[1..],
+            [
+                "pip uninstall -y torch; pip install torch --index-url https://pypi.jetson-ai-lab.io/jp6/cu126"
+            ]
+        );
+        // JetPack 5 has no index, and no wheel on PyPI would work there.
+        python.l4t = Some(Version::new(35, 4));
+        assert_eq!(python.findings(), ["warning python.cpu-build"]);
+    }
+}

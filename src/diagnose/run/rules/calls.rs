@@ -179,3 +179,51 @@ fn refused(facts: &RunFacts, call: &FailedCall, reasons: &str) -> Diagnosis {
         case,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::diagnose::run::testing::TestRun;
+
+    #[test]
+    fn the_first_call_that_did_harm_is_blamed_and_not_a_question_before_it() {
+        let asked = || TestRun::new().failing("cuGetProcAddress_v2", 500, &[]);
+        assert!(asked().exits(0, "").findings.is_empty());
+        let run = asked()
+            .failing("cuLaunchKernel", 1, &["Grid Dimension X must be nonzero"])
+            .failing("cuMemAlloc_v2", 2, &[])
+            .exits(0, "");
+        assert_eq!(run.findings, ["error gpu.launch-failed grid"]);
+        assert_eq!(
+            run.verdict.diagnoses[0].evidence,
+            [
+                "cuLaunchKernel failed",
+                "the driver says: Grid Dimension X must be nonzero",
+                "1 more call failed after it",
+                "the program went on, so its results may be wrong"
+            ]
+        );
+    }
+
+    #[test]
+    fn a_framework_recovers_from_a_lack_of_memory_but_not_from_a_crash() {
+        let torch = |function, code| {
+            TestRun::new()
+                .loading("/lib/libtorch_cuda.so")
+                .failing(function, code, &[])
+        };
+        assert!(torch("cuMemAlloc_v2", 2).exits(0, "").findings.is_empty());
+        let stopped = torch("cuMemAlloc_v2", 2).exits(1, "CUDA out of memory");
+        assert_eq!(stopped.findings, ["error system.out-of-memory on-gpu"]);
+        let crashed = torch("cuCtxSynchronize", 700).exits(0, "");
+        assert_eq!(crashed.findings, ["error gpu.launch-failed in-kernel"]);
+    }
+
+    #[test]
+    fn a_kernel_is_to_be_built_for_the_gpu_that_the_driver_names() {
+        let reasons = ["No device code available for GPU ISA 90"];
+        let run = TestRun::new().failing("cuLibraryGetKernel", 209, &reasons);
+        let found = run.exits(1, "").findings;
+        assert_eq!(found[0], "error gpu.no-kernel-image");
+        assert!(found[1].starts_with("Build for sm_90,"), "{found:?}");
+    }
+}

@@ -155,3 +155,65 @@ pub fn two_runtimes(facts: &RunFacts) -> Vec<Diagnosis> {
             .because("calls may bind to either, and each keeps its own kernels and errors"),
     ]
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::diagnose::run::testing::TestRun;
+
+    #[test]
+    fn a_library_that_was_not_found_matters_unless_another_version_served() {
+        let run = || {
+            TestRun::new()
+                .with_file("/usr/local/cuda/lib64/libcublas.so.12")
+                .missing("libcublas.so.12")
+        };
+        assert_eq!(
+            run().exits(1, "").findings,
+            [
+                "error loader.library-not-found",
+                "Put /usr/local/cuda/lib64 first on LD_LIBRARY_PATH"
+            ]
+        );
+        assert_eq!(
+            run().exits(0, "").findings[0],
+            "warning loader.library-not-found"
+        );
+        let served = run().loading("/lib/libcublas.so.11").exits(0, "");
+        assert!(served.findings.is_empty());
+    }
+
+    #[test]
+    fn an_undefined_symbol_is_an_error_only_if_the_program_fails_over_it() {
+        let lacking = |symbol| TestRun::new().loading("/lib/plugin.so").lacking(symbol);
+        let failed = lacking("cudaFree").exits(1, "undefined symbol: cudaFree");
+        assert_eq!(failed.findings, ["error loader.wrong-version"]);
+        assert_eq!(
+            lacking("cudaFree").exits(0, "").findings,
+            ["warning loader.wrong-version"]
+        );
+        assert!(lacking("png_init").exits(0, "").findings.is_empty());
+    }
+
+    #[test]
+    fn a_stub_is_told_from_the_real_driver() {
+        let loading = |path| TestRun::new().loading(path).exits(0, "").findings;
+        assert_eq!(
+            loading("/cuda/lib64/stubs/libcuda.so.1"),
+            ["error driver.stub-loaded"]
+        );
+        assert!(loading("/usr/lib/libcuda.so.1").is_empty());
+    }
+
+    #[test]
+    fn two_runtimes_clash_only_if_their_major_versions_differ() {
+        let beside = |path| {
+            TestRun::new()
+                .loading("/lib/libcudart.so.12")
+                .loading(path)
+                .exits(0, "")
+                .findings
+        };
+        assert_eq!(beside("/lib/libcudart.so.11.0"), ["warning toolkit.mixed"]);
+        assert!(beside("/lib/libcudart-9335f6a2.so.12").is_empty());
+    }
+}

@@ -1,0 +1,105 @@
+//! The record of a run that never took place, for the rules' own tests.
+
+use super::{Record, examine};
+use crate::base::PathBuf;
+use crate::diagnose::Verdict;
+use crate::diagnose::python::testing::in_lines;
+use crate::host::{Ending, Host, Scratch};
+use crate::observe::inventory::{Hints, Machine};
+use crate::observe::messages::Text;
+use crate::observe::run::driver_log::FailedCall;
+use crate::observe::run::loader_log::{LoaderLog, Request};
+
+/// A run of `./app`, on a machine that has only the files that a test names.
+pub struct TestRun {
+    root: Scratch,
+    log: LoaderLog,
+    calls: Vec<FailedCall>,
+}
+
+pub struct Outcome {
+    /// As [`in_lines`] writes them.
+    pub findings: Vec<String>,
+    pub verdict: Verdict,
+}
+
+impl TestRun {
+    pub fn new() -> Self {
+        Self {
+            root: Scratch::new().unwrap(),
+            log: LoaderLog::default(),
+            calls: Vec::new(),
+        }
+    }
+
+    pub fn with_file(self, path: &str) -> Self {
+        self.root.write(&path[1..], "").unwrap();
+        self
+    }
+
+    /// The program opens a library, and the loader finds it at this path.
+    pub fn loading(mut self, path: &str) -> Self {
+        self = self.missing(path.rsplit('/').next().unwrap());
+        let request = self.log.requests.last_mut().unwrap();
+        (request.last_tried, request.is_mapped) = (Some(PathBuf::from(path)), true);
+        self.with_file(path)
+    }
+
+    /// The loader gives up the last library, because nothing defines this symbol.
+    pub fn lacking(mut self, symbol: &str) -> Self {
+        self.log.requests.last_mut().unwrap().undefined_symbol = Some(symbol.into());
+        self
+    }
+
+    pub fn missing(mut self, name: &str) -> Self {
+        self.log.requests.push(Request {
+            name: name.into(),
+            asked_by: "./app".into(),
+            is_opened: true,
+            ..Request::default()
+        });
+        self
+    }
+
+    /// The driver's log holds a call that failed with this code.
+    pub fn failing(mut self, function: &str, code: u32, reasons: &[&str]) -> Self {
+        self.calls.push(FailedCall {
+            function: Some(function.into()),
+            code: Some(code),
+            reasons: reasons.iter().map(ToString::to_string).collect(),
+            times: 1,
+            ..FailedCall::default()
+        });
+        self
+    }
+
+    pub fn exits(self, status: i32, output: &str) -> Outcome {
+        self.ends(Ending::Exited(status), false, output)
+    }
+
+    pub fn ends_by_ctrl_c(self) -> Outcome {
+        self.ends(Ending::Signalled(libc::SIGINT), true, "")
+    }
+
+    fn ends(self, ending: Ending, was_interrupted: bool, output: &str) -> Outcome {
+        let record = Record {
+            words: vec!["./app".into()],
+            ending,
+            was_interrupted,
+            output: Text::new(output),
+            processes: vec![self.log],
+            calls: self.calls,
+            why_calls_may_be_missing: None,
+        };
+        let machine = Machine::new(Host::rooted(self.root.path()).unwrap(), Hints::default());
+        let verdict = examine(&machine, &record).verdict;
+        // A rule that panics finds nothing, which must not pass for a healthy run.
+        for unknown in machine.host.take_unknown() {
+            assert!(!unknown.what.starts_with("the check of"), "{unknown:?}");
+        }
+        Outcome {
+            findings: in_lines(&verdict.diagnoses),
+            verdict,
+        }
+    }
+}
