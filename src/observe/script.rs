@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use brush_parser::{Token, TokenizerOptions, uncached_tokenize_str};
 use itertools::Itertools;
 
 use crate::base::text::{quote, quote_assignment};
@@ -38,7 +39,7 @@ impl Script {
         }
     }
 
-    /// A line with a subshell, a comment or the like stays one call that has no words.
+    /// A line with a subshell, a here-document or the like stays one call that has no words.
     pub fn parse(line: &str) -> Self {
         Self::split(line).unwrap_or_else(|| Self {
             calls: vec![Call {
@@ -49,29 +50,33 @@ impl Script {
     }
 
     fn split(line: &str) -> Option<Self> {
-        let token = regex!(concat!(
-            r"&&|\|\||;;|<<|\d*[<>]+&?|",
-            r#"(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\$\([^()]*\)|`[^`]*`|[^\s;&|<>()'"`\\])+|\n|\S"#
-        ));
-        let line = line.replace("\\\n", " ");
+        let tokens = uncached_tokenize_str(line, &TokenizerOptions::default()).ok()?;
         let mut calls = vec![Call::default()];
         let mut end_of_last = 0;
-        for found in token.find_iter(&line) {
+        for token in &tokens {
             let call = calls.last_mut()?;
-            match found.as_str() {
-                "(" | ")" | "{" | "}" | "'" | "\"" | "`" | ";;" | "<<" | "&" => return None,
-                word if word.starts_with('#') => return None,
+            let is_apart = token.location().start.index > end_of_last;
+            end_of_last = token.location().end.index;
+            let is_operator = matches!(token, Token::Operator(..));
+            match token.to_str() {
+                "(" | ")" | "{" | "}" | ";;" | "<<" | "<<-" | "&" => return None,
                 ";" | "\n" if call.is_empty() => {}
                 joint @ ("&&" | ";" | "\n") => {
                     call.joint = if joint == "&&" { "&&" } else { ";" };
                     calls.push(Call::default());
                 }
-                word if !call.tail.is_empty() || regex!(r"^(?:\||\d*[<>])").is_match(word) => {
-                    call.tail += &line[end_of_last..found.end()];
+                word if is_operator || !call.tail.is_empty() => {
+                    // In `2>log`, the number belongs to the redirection.
+                    let is_descriptor = |last: &mut String| last.parse::<u8>().is_ok();
+                    if call.tail.is_empty() && !is_apart && word.starts_with(['<', '>']) {
+                        let descriptor = call.words.pop_if(is_descriptor);
+                        call.tail
+                            .extend(descriptor.map(|number| format!(" {number}")));
+                    }
+                    call.tail.extend([if is_apart { " " } else { "" }, word]);
                 }
                 word => call.words.push(word.into()),
             }
-            end_of_last = found.end();
         }
         calls.retain(|call| !call.is_empty());
         Some(Self { calls })
@@ -301,6 +306,7 @@ mod tests {
             "mkdir -p build && cd build; cmake .. -DA=\"b c\" && make -j$(nproc) 2>&1 | tee log",
             "(cd src && make) || echo no",
             "for d in a b; do make -C $d; done",
+            "make -j$(( $(nproc) - 1 )) NAME='é ; b' &>log",
         ] {
             assert_eq!(Script::parse(line).to_string(), line);
         }
@@ -315,6 +321,13 @@ mod tests {
             script.to_string(),
             "CC=gcc make ARCH=90 CC='g++ -m64' | tee log"
         );
+    }
+
+    #[test]
+    fn a_comment_and_a_continued_line_hide_no_word() {
+        let script = Script::parse("cd $(dirname $(pwd)) # the top\nmake \\\n  SM=35 2>log");
+        assert_eq!(script.calls[1].words(), ["make", "SM=35"]);
+        assert_eq!(script.to_string(), "cd $(dirname $(pwd)); make SM=35 2>log");
     }
 
     #[test]

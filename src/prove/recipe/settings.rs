@@ -1,5 +1,7 @@
 //! Finds the settings that hold a text at fault, and makes the recipes that change them.
 
+use std::ops::Range;
+
 use itertools::Itertools;
 
 use super::Recipe;
@@ -207,17 +209,17 @@ impl<'a> Settings<'a> {
         file: &BuildFile,
         rewriter: &Rewriter,
     ) -> Vec<LineEdit> {
-        let texts: Vec<&str> = file.text.lines().collect();
+        let comments = system.comments(file);
         let mut edits = Vec::new();
         for statement in system.statements(file) {
-            let own = rewritten_lines(file, &texts, &statement, rewriter);
+            let own = rewritten_lines(file, &comments, &statement, rewriter);
             if own.is_empty() {
                 continue;
             }
             let is_live = match system.liveness(file, &statement) {
                 Liveness::Live => true,
                 Liveness::Dead => false,
-                Liveness::Unknown => self.shows_in_evidence(&statement, &own, &texts),
+                Liveness::Unknown => self.shows_in_evidence(&statement, &own, file),
             };
             match is_live {
                 true => edits.extend(own),
@@ -232,7 +234,12 @@ impl<'a> Settings<'a> {
     }
 
     /// Whether the build has shown the text that would go, and the flags that tell one branch from another.
-    fn shows_in_evidence(&self, statement: &Statement, edits: &[LineEdit], texts: &[&str]) -> bool {
+    fn shows_in_evidence(
+        &self,
+        statement: &Statement,
+        edits: &[LineEdit],
+        file: &BuildFile,
+    ) -> bool {
         let token = regex!(r"[\w./+-]+");
         let is_seen = |word: &str| {
             self.evidence.contains(word) || self.evidence.contains(&word.replace('.', ""))
@@ -245,7 +252,7 @@ impl<'a> Settings<'a> {
                 .collect();
             removed.extend(
                 token
-                    .find_iter(texts[edit.number - 1])
+                    .find_iter(file.line(edit.number))
                     .map(|word| word.as_str())
                     .filter(|word| !new.contains(word)),
             );
@@ -275,7 +282,7 @@ impl Setting<'_> {
 
 fn rewritten_lines(
     file: &BuildFile,
-    texts: &[&str],
+    comments: &[Range<usize>],
     statement: &Statement,
     rewriter: &Rewriter,
 ) -> Vec<LineEdit> {
@@ -283,13 +290,13 @@ fn rewritten_lines(
     let mut before = String::new();
     let mut edits = Vec::new();
     for number in statement.lines.clone() {
-        let old = texts[number - 1];
+        let (old, comment) = file.split_at_comment(number, comments);
         if only_speaks.is_match(old) {
             continue;
         }
         let new = rewriter(&before, old);
         if new != old {
-            edits.push(file.edit(number, new));
+            edits.push(file.edit(number, new + comment));
         }
         before = format!("{before}{} ", old.trim_end_matches('\\').trim());
     }

@@ -10,7 +10,7 @@ mod scripts;
 mod shell_links;
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 pub use self::cmake::Cmake;
 use super::recipe::Recipe;
@@ -110,10 +110,8 @@ impl View<'_> {
     pub fn read(&self, path: &Path) -> Option<BuildFile> {
         let path = self.host.resolve(normal(path))?;
         self.host.size(&path).filter(|size| *size <= LARGEST_FILE)?;
-        Some(BuildFile {
-            text: self.host.read_text(&path)?,
-            path,
-        })
+        let text = self.host.read_text(&path)?;
+        Some(BuildFile::new(path, text))
     }
 
     /// The files of these names in a directory and below it, apart from those of build directories.
@@ -147,11 +145,41 @@ impl View<'_> {
 pub struct BuildFile {
     pub path: PathBuf,
     pub text: String,
+    /// The byte at which each line begins.
+    line_starts: Vec<usize>,
 }
 
 impl BuildFile {
+    pub fn new(path: PathBuf, text: String) -> Self {
+        let after_line_ends = text.match_indices('\n').map(|(at, _)| at + 1);
+        Self {
+            line_starts: std::iter::once(0).chain(after_line_ends).collect(),
+            path,
+            text,
+        }
+    }
+
     pub fn line(&self, number: usize) -> &str {
-        self.text.lines().nth(number - 1).unwrap_or_default()
+        let rest = self
+            .line_starts
+            .get(number - 1)
+            .map(|start| &self.text[*start..]);
+        rest.and_then(|rest| rest.lines().next())
+            .unwrap_or_default()
+    }
+
+    /// The numbers of the lines that these bytes lie in.
+    pub fn lines_of(&self, bytes: Range<usize>) -> RangeInclusive<usize> {
+        let number = |byte: usize| self.line_starts.partition_point(|start| *start <= byte);
+        number(bytes.start)..=number(bytes.end.saturating_sub(1).max(bytes.start))
+    }
+
+    /// A line's code, and what follows from its first comment on. `comments` are in the order of the file.
+    pub fn split_at_comment(&self, number: usize, comments: &[Range<usize>]) -> (&str, &str) {
+        let (line, start) = (self.line(number), self.line_starts[number - 1]);
+        let next = comments.get(comments.partition_point(|comment| comment.end <= start));
+        let length = next.map_or(line.len(), |comment| comment.start.saturating_sub(start));
+        line.split_at(length.min(line.len()))
     }
 
     pub fn edit(&self, number: usize, text: String) -> LineEdit {
@@ -248,6 +276,11 @@ pub trait BuildSystem {
     /// The statements of one of its files.
     fn statements(&self, file: &BuildFile) -> Vec<Statement> {
         file.statements()
+    }
+
+    /// The bytes of one of its files that are comments, which no edit touches.
+    fn comments(&self, _file: &BuildFile) -> Vec<Range<usize>> {
+        Vec::new()
     }
 
     fn liveness(&self, _file: &BuildFile, _statement: &Statement) -> Liveness {

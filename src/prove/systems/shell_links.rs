@@ -96,10 +96,7 @@ mod tests {
     #[test]
     fn words_go_to_the_end_of_the_link_that_ran() {
         let text = "g++ -c main.cpp -o main.o\ng++ -g main.o -o app\ng++ main.o \\\n  -o app && echo done\n";
-        let files = [BuildFile {
-            path: "/work/build.sh".into(),
-            text: text.into(),
-        }];
+        let files = [BuildFile::new("/work/build.sh".into(), text.into())];
         let lines = behind(&Command::from_line("g++ main.o -o app"), &files);
         let edits: Vec<(usize, String)> = lines
             .iter()

@@ -267,6 +267,10 @@ impl BuildSystem for Cmake<'_> {
         statements::of(file)
     }
 
+    fn comments(&self, file: &BuildFile) -> Vec<std::ops::Range<usize>> {
+        statements::comments(file)
+    }
+
     fn liveness(&self, file: &BuildFile, statement: &Statement) -> Liveness {
         let (command, _) = statements::parts(statement);
         if matches!(command.as_str(), "if" | "elseif" | "message") {

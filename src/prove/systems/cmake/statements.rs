@@ -1,31 +1,61 @@
 //! The commands in a CMake file.
 
+use std::ops::Range;
+
 use crate::base::regex;
 use crate::prove::systems::{BuildFile, Statement};
 
+/// The tokens of cmake-language(7) that matter here: comments, brackets, and pieces of arguments.
+fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let token = regex!(r#"(?s)#?\[(=*)\[|#[^\r\n]*|[()]|"(?:\\.|[^"\\])*"|(?:\\.|[^\s()#"\\])+"#);
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        let found = token.captures_at(text, next)?;
+        let mut bytes = found.get(0)?.range();
+        // `[==[` and `#[==[` go on to the closing bracket with as many equals signs.
+        if let Some(signs) = found.get(1) {
+            let closing = format!("]{}]", signs.as_str());
+            let length = text[bytes.end..].find(&closing);
+            bytes.end = length.map_or(text.len(), |length| bytes.end + length + closing.len());
+        }
+        next = bytes.end;
+        Some(bytes)
+    })
+}
+
+pub fn comments(file: &BuildFile) -> Vec<Range<usize>> {
+    let is_comment = |token: &Range<usize>| file.text[token.clone()].starts_with('#');
+    tokens(&file.text).filter(is_comment).collect()
+}
+
 /// Each command on one line, without comments.
 pub fn of(file: &BuildFile) -> Vec<Statement> {
-    let mut statements: Vec<Statement> = Vec::new();
-    let mut open_brackets = 0;
-    for (line, number) in file.text.lines().zip(1..) {
-        let code = regex!(r#"^(?:"(?:\\.|[^"\\])*"|[^#])*"#)
-            .find(line)
-            .map_or("", |code| code.as_str())
-            .trim();
-        match statements.last_mut().filter(|_| open_brackets > 0) {
-            Some(open) => {
-                open.lines = *open.lines.start()..=number;
-                open.text = format!("{} {code}", open.text);
-            }
-            None if code.is_empty() => continue,
-            None => statements.push(Statement {
-                lines: number..=number,
-                text: code.into(),
-            }),
+    let mut statements = Vec::new();
+    let (mut text, mut bytes, mut open_brackets) = (String::new(), 0..0, 0_usize);
+    for token in tokens(&file.text) {
+        let piece = &file.text[token.clone()];
+        if piece.starts_with('#') {
+            continue;
         }
-        let unquoted = regex!(r#""(?:\\.|[^"\\])*""#).replace_all(code, "");
-        open_brackets = (open_brackets + unquoted.matches('(').count())
-            .saturating_sub(unquoted.matches(')').count());
+        if text.is_empty() {
+            bytes.start = token.start;
+        } else if token.start > bytes.end {
+            text.push(' ');
+        }
+        text.push_str(&piece.replace(['\r', '\n'], " "));
+        bytes.end = token.end;
+        match piece {
+            "(" => open_brackets += 1,
+            ")" if open_brackets > 1 => open_brackets -= 1,
+            ")" => {
+                open_brackets = 0;
+                statements.push(Statement {
+                    lines: file.lines_of(bytes.clone()),
+                    text: std::mem::take(&mut text),
+                });
+            }
+            _ => {}
+        }
     }
     statements
 }
@@ -109,12 +139,34 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_comment_or_a_text_of_many_lines_holds_no_command() {
+        let text = "#[=[\nset(SM 20)\n]] ]=]\nmessage(\"a (\n# b\")\nset(SM 35) # was 20\n";
+        let file = BuildFile::new("CMakeLists.txt".into(), text.into());
+        let found: Vec<_> = of(&file)
+            .into_iter()
+            .map(|it| (it.lines, it.text))
+            .collect();
+        assert_eq!(
+            found,
+            [
+                (4..=5, "message(\"a ( # b\")".into()),
+                (6..=6, "set(SM 35)".into())
+            ]
+        );
+        assert_eq!(
+            file.split_at_comment(2, &comments(&file)),
+            ("", "set(SM 20)")
+        );
+        assert_eq!(
+            file.split_at_comment(6, &comments(&file)),
+            ("set(SM 35) ", "# was 20")
+        );
+    }
+
+    #[test]
     fn a_guard_holds_for_nested_blocks_but_not_for_its_else() {
         let text = "if(NOT DEFINED A)\nif(X)\nset(A 1)\nelse()\nset(A 2)\nendif()\nelse()\nset(A 3)\nendif()\nset(A 4)\n";
-        let file = BuildFile {
-            path: "CMakeLists.txt".into(),
-            text: text.into(),
-        };
+        let file = BuildFile::new("CMakeLists.txt".into(), text.into());
         let defaults: Vec<String> = declarations(&file)
             .into_iter()
             .map(|one| one.default)
@@ -126,10 +178,7 @@ mod tests {
     fn only_what_the_command_line_can_set_is_a_declaration() {
         let text = "set(FIXED 1) # (\nset( GPUS \"3.5;5.2\"\n  CACHE STRING \"Targets (dotted)\" )\n\
             if(NOT DEFINED ARCH)\n  set(ARCH 35 50)\nendif()\noption(FAST \"Go # fast\")\n";
-        let file = BuildFile {
-            path: "CMakeLists.txt".into(),
-            text: text.into(),
-        };
+        let file = BuildFile::new("CMakeLists.txt".into(), text.into());
         let found = declarations(&file);
         let pairs: Vec<(&str, &str)> = found
             .iter()

@@ -2,13 +2,16 @@
 
 mod ask;
 mod database;
+mod syntax;
 mod ways;
 
 use std::cell::OnceCell;
+use std::ops::Range;
 
 use itertools::Itertools;
 
 use self::database::{DryRun, Instance, Origin};
+use self::syntax::{Assignment, Form, Syntax};
 use super::{BuildFile, BuildSystem, Liveness, Need, Statement, Variable, View};
 use crate::base::{PathBuf, regex};
 use crate::diagnose::context::{self, Build};
@@ -24,41 +27,10 @@ pub struct Make<'a> {
     /// The user's makefiles, and then the generated ones.
     makefiles: Vec<BuildFile>,
     written_by_user: usize,
-    assignments: OnceCell<Vec<Assignment>>,
-}
-
-/// A statement that gives a variable its value, or adds to it.
-struct Assignment {
-    file: usize,
-    statement: Statement,
-    name: String,
-    value: String,
-    /// It adds, by `+=` or by naming the variable itself.
-    adds: bool,
-    is_override: bool,
-}
-
-impl Assignment {
-    fn of(file: usize, statement: Statement) -> Option<Self> {
-        let pattern = regex!(r"^\s*((?:export\s+|override\s+)*)([\w.-]+)\s*([:?+!]*)=\s*([^#]*)");
-        let found = pattern.captures(&statement.text)?;
-        let (name, value) = (found[2].to_owned(), found[4].trim().to_owned());
-        let names_itself = [format!("$({name})"), format!("${{{name}}}")]
-            .iter()
-            .any(|it| value.contains(it));
-        let (adds, is_override) = (
-            &found[3] == "+" || names_itself,
-            found[1].contains("override"),
-        );
-        Some(Self {
-            file,
-            statement,
-            name,
-            value,
-            adds,
-            is_override,
-        })
-    }
+    /// One for each makefile.
+    syntax: OnceCell<Vec<Syntax>>,
+    /// Each with the index of its makefile.
+    live_assignments: OnceCell<Vec<(usize, Assignment)>>,
 }
 
 impl<'a> Make<'a> {
@@ -81,7 +53,6 @@ impl<'a> Make<'a> {
             .partition(|file| is_generated(&file.text) || has_template(file));
         let written_by_user = makefiles.len();
         makefiles.extend(generated);
-        let assignments = OnceCell::new();
         (!makefiles.is_empty()).then_some(Self {
             view,
             own_runs,
@@ -89,7 +60,8 @@ impl<'a> Make<'a> {
             is_configured,
             makefiles,
             written_by_user,
-            assignments,
+            syntax: OnceCell::new(),
+            live_assignments: OnceCell::new(),
         })
     }
 
@@ -117,39 +89,33 @@ impl<'a> Make<'a> {
             .any(|instance| instance.recipe_lines.contains(first_line))
     }
 
+    fn syntax(&self) -> &[Syntax] {
+        self.syntax
+            .get_or_init(|| self.makefiles.iter().map(Syntax::of).collect())
+    }
+
+    /// Those of one form in all makefiles, each with the index of its makefile.
+    fn assignments(&self, form: Form) -> impl Iterator<Item = (usize, &Assignment)> {
+        let files = self.syntax().iter().enumerate();
+        files
+            .flat_map(|(index, syntax)| syntax.assignments.iter().map(move |one| (index, one)))
+            .filter(move |(_, one)| one.form == form)
+    }
+
     /// Those that have a part in the value that make ends with.
-    fn live_assignments(&self) -> &[Assignment] {
-        self.assignments.get_or_init(|| {
-            let mut all = Vec::new();
-            for (index, file) in self.makefiles.iter().enumerate() {
-                let assignments = file
-                    .statements()
-                    .into_iter()
-                    .filter_map(|statement| Assignment::of(index, statement));
-                all.extend(assignments.filter(|it| {
-                    !it.statement.text.starts_with('\t') || !self.is_recipe(file, &it.statement)
-                }));
-            }
-            let is_live = |one: &Assignment| {
-                self.instances_reading(&self.makefiles[one.file])
-                    .any(|instance| self.takes_effect(one, instance, &all))
+    fn live_assignments(&self) -> &[(usize, Assignment)] {
+        self.live_assignments.get_or_init(|| {
+            let is_live = |(file, one): &(usize, &Assignment)| {
+                self.instances_reading(&self.makefiles[*file])
+                    .any(|instance| self.takes_effect(*file, one, instance))
             };
-            let liveness: Vec<bool> = all.iter().map(is_live).collect();
-            all.into_iter()
-                .zip(liveness)
-                .filter(|(_, is_live)| *is_live)
-                .map(|(one, _)| one)
-                .collect()
+            let live = self.assignments(Form::Plain).filter(is_live);
+            live.map(|(file, one)| (file, one.clone())).collect()
         })
     }
 
     /// make names only the last assignment. An earlier one counts if the later ones add, and its words are in the value.
-    fn takes_effect(
-        &self,
-        assignment: &Assignment,
-        instance: &Instance,
-        all: &[Assignment],
-    ) -> bool {
+    fn takes_effect(&self, file: usize, assignment: &Assignment, instance: &Instance) -> bool {
         let Some(value) = instance.variables.get(&assignment.name) else {
             return false;
         };
@@ -157,17 +123,20 @@ impl<'a> Make<'a> {
             return false;
         };
         let path = self.view.host.resolve(path);
-        let is_last = |one: &Assignment| {
+        let is_last = |file: usize, one: &Assignment| {
             one.name == assignment.name
-                && path.as_ref() == Some(&self.makefiles[one.file].path)
-                && one.statement.lines.contains(line)
+                && path.as_ref() == Some(&self.makefiles[file].path)
+                && one.lines.contains(line)
         };
-        let is_added_to = all.iter().any(|one| is_last(one) && one.adds);
+        let is_added_to = self
+            .assignments(Form::Plain)
+            .any(|(file, one)| one.adds && is_last(file, one));
         let mut literal_words = assignment
             .value
             .split_whitespace()
             .filter(|word| !word.contains(['$', ')']));
-        is_last(assignment) || (is_added_to && literal_words.all(|word| value.text.contains(word)))
+        is_last(file, assignment)
+            || (is_added_to && literal_words.all(|word| value.text.contains(word)))
     }
 
     /// On the command line, a variable silences every line that sets it or adds to it, in every directory.
@@ -175,17 +144,12 @@ impl<'a> Make<'a> {
         let own: Vec<&Assignment> = self
             .live_assignments()
             .iter()
+            .map(|(_, one)| one)
             .filter(|one| one.name == name)
             .collect();
-        let for_one_target = regex::Regex::new(&format!(
-            r"(?m)^[^\t#=]+:\s*{}\s*[:+]?=",
-            regex::escape(name)
-        ));
-        let is_set_for_a_target = for_one_target.is_ok_and(|pattern| {
-            self.makefiles
-                .iter()
-                .any(|file| pattern.is_match(&file.text))
-        });
+        let is_set_for_a_target = self
+            .assignments(Form::ForOneTarget)
+            .any(|(_, one)| one.name == name);
         // A directory that the build has yet to reach may have its own.
         let is_recursive = self
             .makefiles
@@ -228,18 +192,32 @@ impl BuildSystem for Make<'_> {
         &self.makefiles[..self.written_by_user]
     }
 
+    fn comments(&self, file: &BuildFile) -> Vec<Range<usize>> {
+        let mut files = self.makefiles.iter().zip(self.syntax());
+        let own = files.find(|(known, _)| known.path == file.path);
+        own.map_or(Vec::new(), |(_, syntax)| syntax.comments.clone())
+    }
+
     fn liveness(&self, file: &BuildFile, statement: &Statement) -> Liveness {
-        let is_it = |one: &Assignment| {
-            self.makefiles[one.file].path == file.path && one.statement.lines == statement.lines
+        let holds_it = |index: usize, one: &Assignment| {
+            self.makefiles[index].path == file.path && one.lines.contains(statement.lines.start())
         };
-        let is_in_rule_or_macro =
-            regex!(r"^[^\t#=]+:\s*\w+\s*[:+]?=|^\s*(?:\$[({](?:foreach|eval)|[-s]?include\s)")
-                .is_match(&statement.text);
-        if self.live_assignments().iter().any(is_it) {
+        let is_in = |form| {
+            self.assignments(form)
+                .any(|(index, one)| holds_it(index, one))
+        };
+        let is_macro_or_include =
+            regex!(r"^\s*(?:\$[({](?:foreach|eval)|[-s]?include\s)").is_match(&statement.text);
+        if self
+            .live_assignments()
+            .iter()
+            .any(|(index, one)| holds_it(*index, one))
+        {
             Liveness::Live
-        } else if is_in_rule_or_macro
+        } else if is_macro_or_include
+            || is_in(Form::ForOneTarget)
+            || is_in(Form::Block)
             || self.is_recipe(file, statement)
-            || is_in_define(file, statement)
         {
             // Whether its rule is among those that this build needs, only the commands tell.
             Liveness::Unknown
@@ -249,17 +227,14 @@ impl BuildSystem for Make<'_> {
     }
 
     fn variables(&self) -> Vec<Variable> {
-        let variable = |one: &Assignment| Variable {
+        let variable = |(file, one): &(usize, Assignment)| Variable {
             name: one.name.clone(),
             value: one.value.clone(),
-            origin: Some((
-                self.makefiles[one.file].path.clone(),
-                one.statement.lines.clone(),
-            )),
+            origin: Some((self.makefiles[*file].path.clone(), one.lines.clone())),
         };
         self.live_assignments()
             .iter()
-            .filter(|one| self.can_override(&one.name))
+            .filter(|(_, one)| self.can_override(&one.name))
             .map(variable)
             .collect()
     }
@@ -286,18 +261,6 @@ impl BuildSystem for Make<'_> {
             .flat_map(|run| ask::commands(&self.view, run));
         (!self.is_configured && !self.own_runs.is_empty()).then(|| commands.collect())
     }
-}
-
-fn is_in_define(file: &BuildFile, statement: &Statement) -> bool {
-    let above = file
-        .text
-        .lines()
-        .take(*statement.lines.start())
-        .map(str::trim_start);
-    above
-        .filter(|line| line.starts_with("define ") || line.starts_with("endef"))
-        .last()
-        .is_some_and(|line| line.starts_with("define"))
 }
 
 /// What CMake, qmake or configure wrote is not the user's to change. Each names itself at the very top.

@@ -120,18 +120,24 @@ fn target(make: &Make, choice: &Choice, recipe: &Recipe) -> Vec<Recipe> {
 
 /// Adds words to a variable: on the command line where that loses nothing, or else where it is set.
 fn adding(make: &Make, recipe: &Recipe, name: &str, words: &str) -> Option<Recipe> {
-    let last = make.live_assignments().iter().rfind(|one| one.name == name);
+    let last = make
+        .live_assignments()
+        .iter()
+        .rfind(|(_, one)| one.name == name);
     if make.can_override(name) {
-        let value = last.map_or(make.value_of(name), |last| &last.value);
+        let value = last.map_or(make.value_of(name), |(_, last)| &last.value);
         return Some(
             recipe
                 .changed(|recipe| make.set(recipe, name, format!("{value} {words}").trim_start())),
         );
     }
-    let last = last.filter(|last| last.file < make.written_by_user)?;
-    let (file, number) = (&make.makefiles[last.file], *last.statement.lines.end());
+    let (index, last) = last.filter(|(index, _)| *index < make.written_by_user)?;
+    let (file, number) = (&make.makefiles[*index], *last.lines.end());
     let line = file.line(number);
-    let code = line.split('#').next().unwrap_or(line).trim_end();
+    let code = file
+        .split_at_comment(number, &make.comments(file))
+        .0
+        .trim_end();
     make.view.edited(
         recipe,
         &[file.edit(number, format!("{code} {words}{}", &line[code.len()..]))],
