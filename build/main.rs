@@ -74,7 +74,7 @@ fn main() {
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::EnumDiscriminants)]
         #[strum_discriminants(name(CauseId), derive(PartialOrd, Ord, Hash, strum::VariantArray))]
         #[serde(tag = "id")]
-        pub enum Cause {{ {variants} }}
+        pub(crate) enum Cause {{ {variants} }}
 
         {case_enums}
 
@@ -133,7 +133,7 @@ fn case_enum(declaration: &Declaration) -> String {
     }
     let derives = "#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]";
     format!(
-        "{derives} pub enum {}Case {{ {cases} }}\n",
+        "{derives} pub(crate) enum {}Case {{ {cases} }}\n",
         declaration.name
     )
 }

@@ -42,7 +42,7 @@ const DERIVED: [&str; 9] = [
     "torch_tag",
 ];
 
-pub struct Names {
+pub(crate) struct Names {
     ids: Vec<String>,
     clues: toml::Table,
     edits: toml::Table,
@@ -50,7 +50,7 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn new(declarations: &BTreeMap<String, Declaration>) -> Self {
+    pub(crate) fn new(declarations: &BTreeMap<String, Declaration>) -> Self {
         let table = |file: &str| {
             println!("cargo::rerun-if-changed={file}");
             fs::read_to_string(file)
@@ -67,7 +67,7 @@ impl Names {
     }
 
     /// What is wrong with one check, a sentence each.
-    pub fn slips(&self, check: &Declaration) -> Vec<String> {
+    pub(crate) fn slips(&self, check: &Declaration) -> Vec<String> {
         let (mut conditions, mut texts) = (Vec::new(), Vec::new());
         for title in &check.titles {
             match title.as_array().map(Vec::as_slice) {

@@ -1,19 +1,19 @@
 //! Small values that every layer shares.
 
-pub mod secrets;
+pub(crate) mod secrets;
 mod target;
-pub mod text;
+pub(crate) mod text;
 mod unknown;
 mod version;
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
-pub use target::{Capability, Suffix, Target};
-pub use unknown::Unknown;
-pub use version::Version;
+pub(crate) use target::{Capability, Suffix, Target};
+pub(crate) use unknown::Unknown;
+pub(crate) use version::Version;
 
-pub use camino::{Utf8Path as Path, Utf8PathBuf as PathBuf};
+pub(crate) use camino::{Utf8Path as Path, Utf8PathBuf as PathBuf};
 
 /// A regular expression that is compiled once, on first use.
 macro_rules! regex {
@@ -26,7 +26,7 @@ macro_rules! regex {
 pub(crate) use regex;
 
 /// The same for a pattern of a table's, of which few are needed in any one run.
-pub fn regex_of_table(pattern: &str) -> &'static regex::Regex {
+pub(crate) fn regex_of_table(pattern: &str) -> &'static regex::Regex {
     static COMPILED: Mutex<BTreeMap<String, &'static regex::Regex>> = Mutex::new(BTreeMap::new());
     let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
     compiled.entry(pattern.into()).or_insert_with(|| {

@@ -13,11 +13,11 @@ const SHORTEST_TELLING: usize = 8;
 
 /// The values that are known to be secret.
 #[derive(Clone, Default)]
-pub struct Secrets(BTreeSet<String>);
+pub(crate) struct Secrets(BTreeSet<String>);
 
 impl Secrets {
     /// A build can pass a variable's value on under any other name.
-    pub fn learn_variable(&mut self, name: &str, value: &str) {
+    pub(crate) fn learn_variable(&mut self, name: &str, value: &str) {
         if is_secret(name, value) {
             self.learn(value);
         }
@@ -30,7 +30,7 @@ impl Secrets {
         }
     }
 
-    pub fn hide_and_learn(&mut self, text: &mut String) {
+    pub(crate) fn hide_and_learn(&mut self, text: &mut String) {
         for find in [by_form, by_name] {
             for place in find(text).into_iter().rev() {
                 self.learn(&text[place.clone()]);
@@ -39,7 +39,7 @@ impl Secrets {
         }
     }
 
-    pub fn hide_known(&self, text: &mut String) {
+    pub(crate) fn hide_known(&self, text: &mut String) {
         // Backwards, so that a secret comes before one that it begins with.
         for secret in self.0.iter().rev() {
             if text.contains(secret) {
@@ -50,7 +50,7 @@ impl Secrets {
 }
 
 /// Whether a text holds a password or a token.
-pub fn holds_secret(text: &str) -> bool {
+pub(crate) fn holds_secret(text: &str) -> bool {
     !by_form(text).is_empty() || !by_name(text).is_empty()
 }
 

@@ -3,21 +3,21 @@ use std::str::FromStr;
 
 /// A GPU's compute capability, held as nvcc's number: 8.7 is 87.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Capability(pub u32);
+pub(crate) struct Capability(pub u32);
 
 impl Capability {
     /// Two or three digits: anything else is a typing mistake, or damage in a file.
-    pub const PLAUSIBLE: std::ops::RangeInclusive<u32> = 10..=999;
+    pub(crate) const PLAUSIBLE: std::ops::RangeInclusive<u32> = 10..=999;
 
-    pub fn major(self) -> u32 {
+    pub(crate) fn major(self) -> u32 {
         self.0 / 10
     }
 
-    pub fn minor(self) -> u32 {
+    pub(crate) fn minor(self) -> u32 {
         self.0 % 10
     }
 
-    pub fn target(self) -> Target {
+    pub(crate) fn target(self) -> Target {
         Target {
             capability: self,
             suffix: Suffix::None,
@@ -25,7 +25,7 @@ impl Capability {
     }
 
     /// Whether only Tegra chips have this capability.
-    pub fn is_tegra(self) -> bool {
+    pub(crate) fn is_tegra(self) -> bool {
         matches!(self.0, 32 | 53 | 62 | 72 | 87 | 88 | 101 | 110)
     }
 }
@@ -45,7 +45,7 @@ impl FromStr for Capability {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Suffix {
+pub(crate) enum Suffix {
     None,
     /// `a`: for exactly this capability.
     Exact,
@@ -55,14 +55,14 @@ pub enum Suffix {
 
 /// What device code was built for, such as `sm_90a`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Target {
+pub(crate) struct Target {
     pub capability: Capability,
     pub suffix: Suffix,
 }
 
 impl Target {
     /// The part after `sm_` or `compute_`.
-    pub fn number(self) -> String {
+    pub(crate) fn number(self) -> String {
         let suffix = match self.suffix {
             Suffix::None => "",
             Suffix::Exact => "a",

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::regex;
 
 /// `a`, `a and b`, `a, b and c`, or `a, b, c and 4 more`.
-pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>, shown: usize) -> String {
+pub(crate) fn some_of<T: Display>(items: impl IntoIterator<Item = T>, shown: usize) -> String {
     let mut items = items.into_iter();
     let mut names: Vec<String> = items
         .by_ref()
@@ -27,24 +27,24 @@ pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>, shown: usize) -> 
 }
 
 /// `1 kernel`, `3 kernels`.
-pub fn count(number: usize, noun: &str) -> String {
+pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Cuts `text` to `limit` characters, and shows that it did.
-pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
+pub(crate) fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     match text.char_indices().nth(limit) {
         Some((end, _)) => format!("{}...", &text[..end]).into(),
         None => text.into(),
     }
 }
 
-pub fn moves_the_cursor(c: char) -> bool {
+pub(crate) fn moves_the_cursor(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Spells out every character that could move the cursor or reorder a line.
-pub fn printable(text: &str) -> Cow<'_, str> {
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     // Unlike `all`, a fold has no early exit, so the compiler can vectorise it.
     let is_plain = text
         .bytes()
@@ -64,7 +64,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// One shell word. `shlex` would also quote every `=` and `,`, which compiler flags are full of.
-pub fn quote(word: &str) -> Cow<'_, str> {
+pub(crate) fn quote(word: &str) -> Cow<'_, str> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_@%+=:,./-".contains(c);
     if !word.is_empty() && word.chars().all(is_plain) {
         word.into()
@@ -73,7 +73,7 @@ pub fn quote(word: &str) -> Cow<'_, str> {
     }
 }
 
-pub fn shell_line<T: AsRef<str>>(words: impl IntoIterator<Item = T>) -> String {
+pub(crate) fn shell_line<T: AsRef<str>>(words: impl IntoIterator<Item = T>) -> String {
     words
         .into_iter()
         .map(|word| quote(word.as_ref()).into_owned())
@@ -81,7 +81,7 @@ pub fn shell_line<T: AsRef<str>>(words: impl IntoIterator<Item = T>) -> String {
 }
 
 /// A `NAME=value` word with only its value quoted, so that a shell takes it for an assignment.
-pub fn quote_assignment(word: &str) -> Cow<'_, str> {
+pub(crate) fn quote_assignment(word: &str) -> Cow<'_, str> {
     match word.split_once('=') {
         Some((name, value)) if regex!(r"^\w+$").is_match(name) && !value.is_empty() => {
             format!("{name}={}", quote(value)).into()
@@ -91,7 +91,7 @@ pub fn quote_assignment(word: &str) -> Cow<'_, str> {
 }
 
 /// The first group of the first match.
-pub fn capture<'t>(pattern: &regex::Regex, text: &'t str) -> Option<&'t str> {
+pub(crate) fn capture<'t>(pattern: &regex::Regex, text: &'t str) -> Option<&'t str> {
     pattern
         .captures(text)?
         .iter()
@@ -102,18 +102,18 @@ pub fn capture<'t>(pattern: &regex::Regex, text: &'t str) -> Option<&'t str> {
 }
 
 /// What follows `key` on the first line that begins with it, trimmed.
-pub fn value_after<'t>(text: &'t str, key: &str) -> Option<&'t str> {
+pub(crate) fn value_after<'t>(text: &'t str, key: &str) -> Option<&'t str> {
     text.lines()
         .find_map(|line| line.trim_start().strip_prefix(key))
         .map(str::trim)
 }
 
-pub fn gibibytes(bytes: u64) -> String {
+pub(crate) fn gibibytes(bytes: u64) -> String {
     format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30))
 }
 
 /// Puts in the value of each variable whose name `pattern` captures; one that is not set is empty.
-pub fn expand_variables(
+pub(crate) fn expand_variables(
     text: &str,
     pattern: &regex::Regex,
     variables: &BTreeMap<String, String>,

@@ -7,13 +7,13 @@ const MOST_NUMBERS: usize = 4;
 
 /// A dotted version. It compares by number and prints as it was written (`535.171.04`).
 #[derive(Clone, Debug)]
-pub struct Version {
+pub(crate) struct Version {
     numbers: [u32; MOST_NUMBERS],
     text: String,
 }
 
 impl Version {
-    pub fn new(major: u32, minor: u32) -> Self {
+    pub(crate) fn new(major: u32, minor: u32) -> Self {
         Self {
             numbers: [major, minor, 0, 0],
             text: format!("{major}.{minor}"),
@@ -21,7 +21,7 @@ impl Version {
     }
 
     /// The version that `text` begins with: `11.4.0-1ubuntu1` gives 11.4.0.
-    pub fn leading(text: &str) -> Option<Self> {
+    pub(crate) fn leading(text: &str) -> Option<Self> {
         let end = text
             .find(|c: char| !c.is_ascii_digit() && c != '.')
             .unwrap_or(text.len());
@@ -37,41 +37,41 @@ impl Version {
     }
 
     /// From CUDA's own encoding, where 12080 is 12.8.
-    pub fn from_cuda_number(number: u32) -> Self {
+    pub(crate) fn from_cuda_number(number: u32) -> Self {
         Self::new(number / 1000, number % 1000 / 10)
     }
 
     /// The version in a library's file name: `libcuda.so.535.171.04`.
-    pub fn of_library(file_name: &str) -> Option<Self> {
+    pub(crate) fn of_library(file_name: &str) -> Option<Self> {
         Self::leading(file_name.split_once(".so.")?.1)
     }
 
-    pub fn major(&self) -> u32 {
+    pub(crate) fn major(&self) -> u32 {
         self.numbers[0]
     }
 
-    pub fn minor(&self) -> u32 {
+    pub(crate) fn minor(&self) -> u32 {
         self.numbers[1]
     }
 
     /// Major and minor alone.
-    pub fn release(&self) -> Self {
+    pub(crate) fn release(&self) -> Self {
         Self::new(self.major(), self.minor())
     }
 
     /// How many numbers were written.
-    pub fn precision(&self) -> usize {
+    pub(crate) fn precision(&self) -> usize {
         self.text.split('.').count()
     }
 
     /// Whether this version begins with the numbers of `prefix`: 4.9.2 is within 4.9.
-    pub fn is_within(&self, prefix: &Self) -> bool {
+    pub(crate) fn is_within(&self, prefix: &Self) -> bool {
         let count = prefix.precision().min(MOST_NUMBERS);
         self.numbers[..count] == prefix.numbers[..count]
     }
 
     /// Whether this is past every version within `limit`: 12.1 exceeds 11, and 11.4 does not.
-    pub fn exceeds(&self, limit: &Self) -> bool {
+    pub(crate) fn exceeds(&self, limit: &Self) -> bool {
         self > limit && !self.is_within(limit)
     }
 }

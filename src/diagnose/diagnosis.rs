@@ -6,7 +6,7 @@ use super::remedy::{Change, Remedy};
 use super::{Passed, Severity, wording};
 
 #[derive(Clone, Debug)]
-pub struct Diagnosis {
+pub(crate) struct Diagnosis {
     pub cause: Cause,
     pub severity: Severity,
     /// What was seen, a line each.
@@ -21,7 +21,7 @@ pub struct Diagnosis {
 
 impl Diagnosis {
     /// An error, until it is said to be less.
-    pub fn new(cause: Cause) -> Self {
+    pub(crate) fn new(cause: Cause) -> Self {
         Self {
             cause,
             severity: Severity::Error,
@@ -32,17 +32,17 @@ impl Diagnosis {
         }
     }
 
-    pub fn id(&self) -> CauseId {
+    pub(crate) fn id(&self) -> CauseId {
         self.cause.id()
     }
 
-    pub fn is_error(&self) -> bool {
+    pub(crate) fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
 
     /// Whether a reader would take the two for one fault. They have the same id and severity, and agree
     /// in the fields that their check lists under `identity`.
-    pub fn is_same_fault(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_fault(&self, other: &Self) -> bool {
         let agree_in =
             |field: &String| self.cause.fields().get(field) == other.cause.fields().get(field);
         self.id() == other.id()
@@ -50,52 +50,55 @@ impl Diagnosis {
             && self.id().check().identity.iter().all(agree_in)
     }
 
-    pub fn severity(self, severity: Severity) -> Self {
+    pub(crate) fn severity(self, severity: Severity) -> Self {
         Self { severity, ..self }
     }
 
-    pub fn warning(self) -> Self {
+    pub(crate) fn warning(self) -> Self {
         self.severity(Severity::Warning)
     }
 
     /// What is not certain is only a warning.
-    pub fn error_if(self, is_certain: bool) -> Self {
+    pub(crate) fn error_if(self, is_certain: bool) -> Self {
         if is_certain { self } else { self.warning() }
     }
 
-    pub fn because(self, evidence: impl ToString) -> Self {
+    pub(crate) fn because(self, evidence: impl ToString) -> Self {
         self.because_all([evidence])
     }
 
-    pub fn because_all<T: ToString>(mut self, evidence: impl IntoIterator<Item = T>) -> Self {
+    pub(crate) fn because_all<T: ToString>(
+        mut self,
+        evidence: impl IntoIterator<Item = T>,
+    ) -> Self {
         self.evidence
             .extend(evidence.into_iter().map(|line| line.to_string()));
         self
     }
 
-    pub fn remedy(self, change: Change) -> Self {
+    pub(crate) fn remedy(self, change: Change) -> Self {
         self.remedies([change])
     }
 
-    pub fn remedies(mut self, changes: impl IntoIterator<Item = Change>) -> Self {
+    pub(crate) fn remedies(mut self, changes: impl IntoIterator<Item = Change>) -> Self {
         self.remedies.extend(changes.into_iter().map(Remedy::new));
         self
     }
 
     /// A remedy that is worth showing only if a trial proves it.
-    pub fn guess(mut self, change: Option<Change>) -> Self {
+    pub(crate) fn guess(mut self, change: Option<Change>) -> Self {
         self.remedies.extend(change.map(Remedy::guess));
         self
     }
 
     /// Notes a circumstance that was observed, such as that the file at fault is MATLAB's.
-    pub fn under(mut self, circumstance: Circumstance) -> Self {
+    pub(crate) fn under(mut self, circumstance: Circumstance) -> Self {
         self.context.observe(circumstance);
         self
     }
 
     /// Puts a change before every remedy that is not proven.
-    pub fn prefer(&mut self, change: Change) {
+    pub(crate) fn prefer(&mut self, change: Change) {
         let proven = self
             .remedies
             .iter()
@@ -105,7 +108,7 @@ impl Diagnosis {
     }
 
     /// Gives a scratch file the name that the user knows it by.
-    pub fn rename(&mut self, old: &str, new: &str) {
+    pub(crate) fn rename(&mut self, old: &str, new: &str) {
         let mut fields = self.cause.fields();
         for value in fields.values_mut() {
             if let Some(text) = value.as_str() {
@@ -128,18 +131,18 @@ impl Diagnosis {
 
 /// What a command's rules concluded.
 #[derive(Clone, Debug, Default)]
-pub struct Verdict {
+pub(crate) struct Verdict {
     pub diagnoses: Vec<Diagnosis>,
     pub passed: Vec<Passed>,
 }
 
 impl Verdict {
-    pub fn raise(&mut self, diagnosis: Diagnosis) {
+    pub(crate) fn raise(&mut self, diagnosis: Diagnosis) {
         self.diagnoses.push(diagnosis);
     }
 
     /// Leaves out a fault that is listed already.
-    pub fn raise_once(&mut self, diagnosis: Diagnosis) {
+    pub(crate) fn raise_once(&mut self, diagnosis: Diagnosis) {
         if !self
             .diagnoses
             .iter()
@@ -149,7 +152,7 @@ impl Verdict {
         }
     }
 
-    pub fn pass<T: ToString>(
+    pub(crate) fn pass<T: ToString>(
         &mut self,
         title: impl ToString,
         evidence: impl IntoIterator<Item = T>,
@@ -161,22 +164,22 @@ impl Verdict {
         });
     }
 
-    pub fn pass_plainly(&mut self, title: impl ToString) {
+    pub(crate) fn pass_plainly(&mut self, title: impl ToString) {
         self.pass(title, None::<String>);
     }
 
-    pub fn append(&mut self, other: Self) {
+    pub(crate) fn append(&mut self, other: Self) {
         self.diagnoses.extend(other.diagnoses);
         self.passed.extend(other.passed);
     }
 
-    pub fn has_error(&self) -> bool {
+    pub(crate) fn has_error(&self) -> bool {
         self.diagnoses.iter().any(Diagnosis::is_error)
     }
 }
 
 /// Puts what follows from another diagnosis under that one.
-pub fn fold(mut diagnoses: Vec<Diagnosis>) -> Vec<Diagnosis> {
+pub(crate) fn fold(mut diagnoses: Vec<Diagnosis>) -> Vec<Diagnosis> {
     for index in (0..diagnoses.len()).rev() {
         let effect = &diagnoses[index];
         let Some(root) = diagnoses.iter().position(|root| root.explains(effect)) else {

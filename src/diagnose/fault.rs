@@ -9,7 +9,7 @@ use crate::observe::command::Command;
 
 /// A detector makes it once. Others read it as a [`Diagnosis`], and cannot change it.
 #[derive(Clone, Debug)]
-pub struct Fault {
+pub(crate) struct Fault {
     diagnosis: Diagnosis,
     step: Option<Command>,
     is_follow_up: bool,
@@ -17,7 +17,7 @@ pub struct Fault {
 
 impl Fault {
     /// `step` is the compile or link of a build that shows the fault.
-    pub fn at<'c>(step: impl Into<Option<&'c Command>>, diagnosis: Diagnosis) -> Self {
+    pub(crate) fn at<'c>(step: impl Into<Option<&'c Command>>, diagnosis: Diagnosis) -> Self {
         Self {
             diagnosis,
             step: step.into().cloned(),
@@ -26,37 +26,37 @@ impl Fault {
     }
 
     /// A follow-up is a fault that one of cudoctor's own changes has caused. It is fixed, but not reported.
-    pub fn follow_up_if(diagnosis: Diagnosis, is_follow_up: bool) -> Self {
+    pub(crate) fn follow_up_if(diagnosis: Diagnosis, is_follow_up: bool) -> Self {
         Self {
             is_follow_up,
             ..diagnosis.into()
         }
     }
 
-    pub fn step(&self) -> Option<&Command> {
+    pub(crate) fn step(&self) -> Option<&Command> {
         self.step.as_ref()
     }
 
-    pub fn is_follow_up(&self) -> bool {
+    pub(crate) fn is_follow_up(&self) -> bool {
         self.is_follow_up
     }
 
-    pub fn into_diagnosis(self) -> Diagnosis {
+    pub(crate) fn into_diagnosis(self) -> Diagnosis {
         self.diagnosis
     }
 
     /// The changes that may fix it, the best first.
-    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+    pub(crate) fn changes(&self) -> impl Iterator<Item = &Change> {
         self.remedies.iter().map(|remedy| &remedy.change)
     }
 
     /// Whether a trial of its command alone can try one of those changes.
-    pub fn has_change_to_command(&self) -> bool {
+    pub(crate) fn has_change_to_command(&self) -> bool {
         self.changes().any(Change::changes_a_command)
     }
 
     /// Whether a later trial shows this same fault at the same step, and asks for the same change again.
-    pub fn recurs_as(&self, later: &Self) -> bool {
+    pub(crate) fn recurs_as(&self, later: &Self) -> bool {
         let output = |fault: &Self| fault.step().map(Command::output_path);
         let asks_for_the_same = match (self.changes().next(), later.changes().next()) {
             // Another compiler or toolkit would only take the place of the first.

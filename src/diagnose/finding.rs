@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Severity {
+pub(crate) enum Severity {
     #[default]
     Error,
     Warning,
@@ -29,7 +29,7 @@ pub enum Severity {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Finding {
+pub(crate) struct Finding {
     pub id: String,
     pub severity: Severity,
     pub title: String,
@@ -41,11 +41,11 @@ pub struct Finding {
 }
 
 /// The report's format promises no more.
-pub const MOST_FIXES: usize = 4;
+pub(super) const MOST_FIXES: usize = 4;
 
 impl Finding {
     /// It takes the place of the last fix, if there is no room.
-    pub fn add_last(&mut self, fix: Fix) {
+    pub(crate) fn add_last(&mut self, fix: Fix) {
         self.fixes.truncate(MOST_FIXES - 1);
         self.fixes.push(fix);
     }
@@ -53,7 +53,7 @@ impl Finding {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Fix {
+pub(crate) struct Fix {
     pub summary: String,
     /// Shell lines, quoted and ready to paste.
     pub commands: Vec<String>,
@@ -69,7 +69,7 @@ pub struct Fix {
 
 /// A check that found nothing wrong.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Passed {
+pub(crate) struct Passed {
     pub title: String,
     #[serde(default)]
     pub evidence: Vec<String>,

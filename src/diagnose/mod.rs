@@ -4,29 +4,29 @@
 //! may cure it. Rules neither touch the machine nor apply anything. [`wording`] then spells each
 //! diagnosis for a [`context::Context`].
 
-pub mod cause;
-pub mod classify;
-pub mod compile;
-pub mod context;
+pub(crate) mod cause;
+pub(crate) mod classify;
+pub(crate) mod compile;
+pub(crate) mod context;
 mod diagnosis;
 mod fault;
 mod finding;
-pub mod health;
-pub mod link;
-pub mod listing;
-pub mod load;
-pub mod log;
-pub mod package;
-pub mod plan;
-pub mod porting;
-pub mod project;
-pub mod python;
-pub mod remedy;
-pub mod rule;
-pub mod run;
-pub mod signatures;
-pub mod wording;
+pub(crate) mod health;
+pub(crate) mod link;
+pub(crate) mod listing;
+pub(crate) mod load;
+pub(crate) mod log;
+pub(crate) mod package;
+pub(crate) mod plan;
+pub(crate) mod porting;
+pub(crate) mod project;
+pub(crate) mod python;
+pub(crate) mod remedy;
+pub(crate) mod rule;
+pub(crate) mod run;
+pub(crate) mod signatures;
+pub(crate) mod wording;
 
-pub use diagnosis::{Diagnosis, Verdict, fold};
-pub use fault::Fault;
-pub use finding::{Finding, Fix, Passed, Severity};
+pub(crate) use diagnosis::{Diagnosis, Verdict, fold};
+pub(crate) use fault::Fault;
+pub(crate) use finding::{Finding, Fix, Passed, Severity};

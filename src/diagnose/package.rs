@@ -19,7 +19,7 @@ const FIRST_GCC_TOOLSET: u32 = 9;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Package {
+pub(crate) enum Package {
     /// A complete toolkit, of any release that suits.
     Toolkit,
     /// The system's default C++ compiler.
@@ -58,14 +58,14 @@ fn tables() -> &'static Tables {
 type Request = (PackageManager, Vec<String>);
 
 impl Package {
-    pub fn of(library: &Library) -> Option<Self> {
+    pub(crate) fn of(library: &Library) -> Option<Self> {
         Some(Self::Named {
             label: library.label.clone(),
             name: library.package.clone()?,
         })
     }
 
-    pub fn of_owner(owner: &Owner) -> Option<Self> {
+    pub(crate) fn of_owner(owner: &Owner) -> Option<Self> {
         Some(Self::Named {
             label: owner.label.clone(),
             name: owner.package.clone().or(owner
@@ -76,7 +76,7 @@ impl Package {
     }
 
     /// What it is, for a sentence.
-    pub fn label(&self, context: &Context) -> String {
+    pub(crate) fn label(&self, context: &Context) -> String {
         match self {
             Self::Toolkit => "a CUDA toolkit".into(),
             Self::Compiler => "g++".into(),
@@ -88,7 +88,7 @@ impl Package {
     }
 
     /// Nothing where the system is unknown, or has no such package.
-    pub fn command(&self, context: &Context) -> Option<String> {
+    pub(crate) fn command(&self, context: &Context) -> Option<String> {
         let (manager, names) = match self {
             Self::Toolkit => toolkit(context)?,
             Self::Compiler => other("g++", context)?,

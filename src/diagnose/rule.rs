@@ -4,7 +4,7 @@ use super::{Diagnosis, Verdict};
 use crate::host::Host;
 
 /// What a rule returns.
-pub trait Conclusion: Default {
+pub(crate) trait Conclusion: Default {
     fn diagnoses(&self) -> Vec<&Diagnosis>;
 }
 
@@ -27,7 +27,7 @@ impl AsRef<Diagnosis> for Diagnosis {
 }
 
 /// A rule that panics concludes nothing, and `host` lists it as unknown. `subject` is what it checks.
-pub fn run<T: Conclusion>(host: &Host, subject: &str, rule: impl FnOnce() -> T) -> T {
+pub(crate) fn run<T: Conclusion>(host: &Host, subject: &str, rule: impl FnOnce() -> T) -> T {
     let conclusion = host
         .guarded(&format!("the check of {subject}"), rule)
         .unwrap_or_default();
@@ -42,7 +42,11 @@ pub fn run<T: Conclusion>(host: &Host, subject: &str, rule: impl FnOnce() -> T) 
 }
 
 /// The same for a rule that also tells what passed.
-pub fn run_with_verdict(host: &Host, subject: &str, rule: impl FnOnce(&mut Verdict)) -> Verdict {
+pub(crate) fn run_with_verdict(
+    host: &Host,
+    subject: &str,
+    rule: impl FnOnce(&mut Verdict),
+) -> Verdict {
     run(host, subject, || {
         let mut verdict = Verdict::default();
         rule(&mut verdict);

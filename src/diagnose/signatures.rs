@@ -20,7 +20,7 @@ const MOST_MATCHES: usize = 200;
 /// Of those, this many different ones are kept.
 const MOST_DISTINCT_MATCHES: usize = 20;
 
-pub struct Match {
+pub(crate) struct Match {
     pub diagnosis: Diagnosis,
     /// Where it is in the flat text.
     pub position: usize,
@@ -83,7 +83,7 @@ fn required_phrases(tree: &Hir) -> Option<Vec<String>> {
 }
 
 /// Phrases of which every recognised message holds one.
-pub fn key_phrases() -> Vec<&'static str> {
+pub(crate) fn key_phrases() -> Vec<&'static str> {
     let of_signatures = ENTRIES
         .iter()
         .flat_map(|entry| &entry.phrases)
@@ -183,7 +183,7 @@ impl Entry {
 }
 
 /// Every known message in the text, in its order; those that say the same are given once.
-pub fn recognise(text: &Text) -> Vec<Match> {
+pub(crate) fn recognise(text: &Text) -> Vec<Match> {
     let matches = ENTRIES.iter().flat_map(|entry| entry.matches(text));
     matches.sorted_by_key(|found| found.position).collect()
 }

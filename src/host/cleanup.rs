@@ -62,12 +62,12 @@ pub(super) fn remove_directory(directory: &Path) {
     leftovers.directories.retain(|other| other != directory);
 }
 
-pub fn set_terminal_restorer(restore: Option<fn()>) {
+pub(crate) fn set_terminal_restorer(restore: Option<fn()>) {
     leftovers().restore_terminal = restore;
 }
 
 /// Cleans up, then runs `end` while no other thread can start anything new.
-pub fn finish<T>(end: impl FnOnce() -> T) -> T {
+pub(crate) fn finish<T>(end: impl FnOnce() -> T) -> T {
     let leftovers = leftovers();
     if let Some(restore) = leftovers.restore_terminal {
         restore();
@@ -102,7 +102,7 @@ fn next_for_us(signals: &mut Signals) -> Option<i32> {
 }
 
 /// Makes signals clean up before they end the process.
-pub fn watch_signals() -> io::Result<()> {
+pub(crate) fn watch_signals() -> io::Result<()> {
     // Rust's own SIGBUS handler would let a second faulting thread kill the process.
     // SAFETY: restoring the default action installs no code.
     unsafe { signal(Signal::SIGBUS, SigHandler::SigDfl) }?;

@@ -6,17 +6,17 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Ending;
 
-pub enum Event {
+pub(crate) enum Event {
     Output(Vec<u8>),
     Ended { has_succeeded: bool },
 }
 
-pub type Viewer = Arc<dyn Fn(Event) + Send + Sync>;
+pub(crate) type Viewer = Arc<dyn Fn(Event) + Send + Sync>;
 
 static VIEWER: Mutex<Option<Viewer>> = Mutex::new(None);
 
 /// With none, output goes to standard error again.
-pub fn set_viewer(viewer: Option<Viewer>) {
+pub(crate) fn set_viewer(viewer: Option<Viewer>) {
     *VIEWER.lock().unwrap_or_else(PoisonError::into_inner) = viewer;
 }
 
@@ -27,14 +27,14 @@ fn viewer() -> Option<Viewer> {
         .clone()
 }
 
-pub fn show(output: &[u8]) {
+pub(crate) fn show(output: &[u8]) {
     match viewer() {
         Some(viewer) => viewer(Event::Output(output.to_vec())),
         None => drop(io::stderr().write_all(output)),
     }
 }
 
-pub fn show_end(ending: &Ending) {
+pub(crate) fn show_end(ending: &Ending) {
     if let Some(viewer) = viewer() {
         viewer(Event::Ended {
             has_succeeded: *ending == Ending::Exited(0),

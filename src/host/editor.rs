@@ -9,7 +9,7 @@ use crate::base::Path;
 const USUAL_EDITORS: [&str; 3] = ["editor", "nano", "vi"];
 
 /// Gives the editor the terminal, and waits for it. `file` is absolute, so it cannot pass for an option.
-pub fn open(host: &Host, file: &Path, line: usize) -> Result<(), String> {
+pub(crate) fn open(host: &Host, file: &Path, line: usize) -> Result<(), String> {
     let is_installed = |name: &&str| host.which(name).is_some();
     let editor = host
         .var("VISUAL")

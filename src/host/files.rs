@@ -18,7 +18,7 @@ const LARGEST_VALUE: u64 = 4096;
 
 impl Host {
     /// The path with every link followed, as the inspected machine would write it.
-    pub fn resolve(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
+    pub(crate) fn resolve(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
         let path = path.as_ref();
         let resolved = match &self.root {
             Some(root) => resolve_below(root, path),
@@ -49,42 +49,42 @@ impl Host {
         result.ok()
     }
 
-    pub fn metadata(&self, path: impl AsRef<Path>) -> Option<Metadata> {
+    pub(crate) fn metadata(&self, path: impl AsRef<Path>) -> Option<Metadata> {
         let path = path.as_ref();
         self.unless_denied(path, self.locate(path).and_then(fs::metadata))
     }
 
-    pub fn exists(&self, path: impl AsRef<Path>) -> bool {
+    pub(crate) fn exists(&self, path: impl AsRef<Path>) -> bool {
         self.metadata(path).is_some()
     }
 
     /// Whether it is a directory that this user may not enter.
-    pub fn is_locked(&self, directory: &Path) -> bool {
+    pub(crate) fn is_locked(&self, directory: &Path) -> bool {
         let inside = self
             .locate(directory)
             .and_then(|located| fs::metadata(located.join(".")));
         inside.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
     }
 
-    pub fn is_file(&self, path: impl AsRef<Path>) -> bool {
+    pub(crate) fn is_file(&self, path: impl AsRef<Path>) -> bool {
         self.metadata(path).is_some_and(|found| found.is_file())
     }
 
-    pub fn is_directory(&self, path: impl AsRef<Path>) -> bool {
+    pub(crate) fn is_directory(&self, path: impl AsRef<Path>) -> bool {
         self.metadata(path).is_some_and(|found| found.is_dir())
     }
 
-    pub fn is_program(&self, path: impl AsRef<Path>) -> bool {
+    pub(crate) fn is_program(&self, path: impl AsRef<Path>) -> bool {
         self.metadata(path)
             .is_some_and(|m| m.is_file() && m.permissions().mode() & 0o111 != 0)
     }
 
-    pub fn size(&self, path: impl AsRef<Path>) -> Option<u64> {
+    pub(crate) fn size(&self, path: impl AsRef<Path>) -> Option<u64> {
         self.metadata(path).map(|found| found.len())
     }
 
     /// What a link says, whether or not that exists.
-    pub fn link_target(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
+    pub(crate) fn link_target(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
         let path = path.as_ref();
         self.locate(path.parent()?)
             .ok()?
@@ -111,22 +111,22 @@ impl Host {
             .open(located)
     }
 
-    pub fn map(&self, path: impl AsRef<Path>) -> io::Result<Mapped> {
+    pub(crate) fn map(&self, path: impl AsRef<Path>) -> io::Result<Mapped> {
         Mapped::of_file(self.open(path.as_ref())?)
     }
 
-    pub fn read_bytes(&self, path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+    pub(crate) fn read_bytes(&self, path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.open(path.as_ref())?.read_to_end(&mut bytes)?;
         Ok(bytes)
     }
 
-    pub fn read_text(&self, path: impl AsRef<Path>) -> Option<String> {
+    pub(crate) fn read_text(&self, path: impl AsRef<Path>) -> Option<String> {
         self.read_start(path, LARGEST_TEXT)
     }
 
     /// Hands each line from byte `start` on to `read`, so that a file of any size needs little memory.
-    pub fn read_lines(
+    pub(crate) fn read_lines(
         &self,
         path: &Path,
         start: u64,
@@ -140,7 +140,7 @@ impl Host {
     }
 
     /// At most the first `limit` bytes, as text.
-    pub fn read_start(&self, path: impl AsRef<Path>, limit: u64) -> Option<String> {
+    pub(crate) fn read_start(&self, path: impl AsRef<Path>, limit: u64) -> Option<String> {
         let path = path.as_ref();
         let mut bytes = Vec::new();
         let read = self
@@ -151,18 +151,18 @@ impl Host {
     }
 
     /// A one-line system file without its padding, unless that leaves nothing.
-    pub fn read_value(&self, path: impl AsRef<Path>) -> Option<String> {
+    pub(crate) fn read_value(&self, path: impl AsRef<Path>) -> Option<String> {
         let text = self.read_start(path, LARGEST_VALUE)?;
         let value = text.trim_matches(|c: char| c == '\0' || c.is_whitespace());
         (!value.is_empty()).then(|| value.to_owned())
     }
 
     /// The entries of a directory, sorted.
-    pub fn list(&self, directory: impl AsRef<Path>) -> Vec<PathBuf> {
+    pub(crate) fn list(&self, directory: impl AsRef<Path>) -> Vec<PathBuf> {
         self.list_matching(directory, |_| true)
     }
 
-    pub fn list_matching(
+    pub(crate) fn list_matching(
         &self,
         directory: impl AsRef<Path>,
         wanted: impl Fn(&str) -> bool,
@@ -182,12 +182,12 @@ impl Host {
     }
 
     /// What exists of an absolute `pattern` with wildcards.
-    pub fn glob(&self, pattern: &str) -> Vec<PathBuf> {
+    pub(crate) fn glob(&self, pattern: &str) -> Vec<PathBuf> {
         self.glob_in("/", pattern)
     }
 
     /// Like `glob`, below a directory whose own name is taken literally.
-    pub fn glob_in(&self, directory: impl AsRef<Path>, pattern: &str) -> Vec<PathBuf> {
+    pub(crate) fn glob_in(&self, directory: impl AsRef<Path>, pattern: &str) -> Vec<PathBuf> {
         let mut found = vec![directory.as_ref().to_owned()];
         for part in pattern.split('/').filter(|part| !part.is_empty()) {
             found = match glob::Pattern::new(part) {

@@ -80,17 +80,17 @@ impl Drop for Witness {
 }
 
 /// Does what Ctrl-C does on a terminal that is not in raw mode.
-pub fn as_by_ctrl_c() {
+pub(crate) fn as_by_ctrl_c() {
     let _ = kill(Pid::this(), Signal::SIGINT);
 }
 
-pub fn is_interrupted() -> bool {
+pub(crate) fn is_interrupted() -> bool {
     HAS_SIGNAL.load(Ordering::SeqCst)
 }
 
 /// Runs `build`, which starts the user's command and reads its output. A signal waits for it.
 /// After a signal this does not return: an interrupted build has no fault to diagnose.
-pub fn shield<T>(build: impl FnOnce() -> T) -> T {
+pub(crate) fn shield<T>(build: impl FnOnce() -> T) -> T {
     *running() = Some(Running {
         first_process: None,
         witness: Witness::start(),
@@ -137,7 +137,7 @@ pub(super) fn hand_to_program(signal: Signal, drop_repeats: impl FnOnce()) -> bo
 }
 
 /// Whether a program ended over a signal that came from outside, as Ctrl-C does.
-pub fn has_ended_program(ending: &Ending) -> bool {
+pub(crate) fn has_ended_program(ending: &Ending) -> bool {
     let signal = LEFT_TO_PROGRAM.load(Ordering::SeqCst);
     // A shell ends with 128 and the number of the signal that killed its child.
     let is_fatal = [Ending::Signalled(signal), Ending::Exited(128 + signal)].contains(ending);
@@ -148,7 +148,7 @@ pub fn has_ended_program(ending: &Ending) -> bool {
 }
 
 /// After the report, we die of that signal too, so that a script which runs us stops.
-pub fn follow_program() {
+pub(crate) fn follow_program() {
     let signal = FATAL_TO_PROGRAM.load(Ordering::SeqCst);
     if signal != 0 {
         let _ = signal_hook::low_level::emulate_default_handler(signal);

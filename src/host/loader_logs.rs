@@ -20,7 +20,7 @@ const PREFIX: &str = "cudoctor-loader-";
 const LAST_RESERVED: i32 = 31;
 
 /// It removes the logs when it is dropped.
-pub struct LoaderLogs<'a> {
+pub(crate) struct LoaderLogs<'a> {
     host: &'a Host,
     /// This run's entry in the temporary directory.
     name: PathBuf,
@@ -29,7 +29,7 @@ pub struct LoaderLogs<'a> {
 }
 
 impl<'a> LoaderLogs<'a> {
-    pub fn new(host: &'a Host) -> io::Result<Self> {
+    pub(crate) fn new(host: &'a Host) -> io::Result<Self> {
         let shared = access("/tmp", AccessFlags::W_OK).map(|()| "/tmp");
         let directory = shared.ok().or(host.var("TMPDIR")).unwrap_or("/tmp");
         // The name holds our own id, by which a later run knows that these logs are no longer needed.
@@ -49,7 +49,7 @@ impl<'a> LoaderLogs<'a> {
     }
 
     /// In the order of the processes' ids, which is mostly that of their starts.
-    pub fn files(&self) -> Vec<PathBuf> {
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
         let mut files = self.host.list(self.stem.parent().unwrap_or(&self.stem));
         files.retain(|file| file.with_extension("") == self.stem);
         files.sort_by_key(|file| file.extension().and_then(|id| id.parse::<u32>().ok()));
@@ -57,7 +57,7 @@ impl<'a> LoaderLogs<'a> {
     }
 
     /// Whether a process that the program started is still running.
-    pub fn has_living_writer(&self) -> bool {
+    pub(crate) fn has_living_writer(&self) -> bool {
         self.is_in_use(&self.name)
     }
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use memmap2::Mmap;
 
-pub struct Mapped {
+pub(crate) struct Mapped {
     file: File,
     map: Mmap,
 }
@@ -18,7 +18,7 @@ impl Mapped {
         Ok(Self { file, map })
     }
 
-    pub fn region(&self) -> Region<'_> {
+    pub(crate) fn region(&self) -> Region<'_> {
         Region {
             bytes: &self.map,
             origin: Some((&self.file, 0)),
@@ -28,24 +28,24 @@ impl Mapped {
 
 /// A part of a file, or of a buffer.
 #[derive(Clone, Copy)]
-pub struct Region<'a> {
+pub(crate) struct Region<'a> {
     pub bytes: &'a [u8],
     origin: Option<(&'a File, u64)>,
 }
 
 impl<'a> Region<'a> {
-    pub fn of(bytes: &'a [u8]) -> Self {
+    pub(crate) fn of(bytes: &'a [u8]) -> Self {
         Self {
             bytes,
             origin: None,
         }
     }
 
-    pub fn size(self) -> u64 {
+    pub(crate) fn size(self) -> u64 {
         self.bytes.len() as u64
     }
 
-    pub fn part(self, start: u64, size: u64) -> Option<Self> {
+    pub(crate) fn part(self, start: u64, size: u64) -> Option<Self> {
         let end = usize::try_from(start.checked_add(size)?).ok()?;
         let bytes = self.bytes.get(start as usize..end)?;
         Some(Self {
@@ -56,7 +56,7 @@ impl<'a> Region<'a> {
 
     /// Copies a few bytes without touching the map. Each touch maps 64 KiB, which adds up to
     /// hundreds of megabytes over the scattered headers of a large library.
-    pub fn peek<const N: usize>(self, start: u64) -> Option<[u8; N]> {
+    pub(crate) fn peek<const N: usize>(self, start: u64) -> Option<[u8; N]> {
         let part = self.part(start, N as u64)?;
         let Some((file, offset)) = part.origin else {
             return part.bytes.try_into().ok();

@@ -1,46 +1,46 @@
 //! The only door to a machine: its files, environment, processes and NVML.
 
-pub mod cleanup;
-pub mod console;
-pub mod editor;
+pub(crate) mod cleanup;
+pub(crate) mod console;
+pub(crate) mod editor;
 mod files;
-pub mod guard;
-pub mod interrupt;
-pub mod journal;
-pub mod loader_logs;
+pub(crate) mod guard;
+pub(crate) mod interrupt;
+pub(crate) mod journal;
+pub(crate) mod loader_logs;
 mod mapped;
-pub mod nvml;
+pub(crate) mod nvml;
 mod process;
-pub mod program;
+pub(crate) mod program;
 mod scratch;
-pub mod system;
-pub mod trace;
+pub(crate) mod system;
+pub(crate) mod trace;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
-pub use mapped::{Mapped, Region};
-pub use process::{Ending, Job, Outcome};
-pub use scratch::Scratch;
+pub(crate) use mapped::{Mapped, Region};
+pub(crate) use process::{Ending, Job, Outcome};
+pub(crate) use scratch::Scratch;
 
 use crate::base::{Path, PathBuf, Unknown};
 
 /// A machine to inspect: this one, or a root file system in a directory.
 #[derive(Debug, Default)]
-pub struct Host {
+pub(crate) struct Host {
     root: Option<PathBuf>,
     environment: BTreeMap<String, String>,
     unknown: Mutex<BTreeSet<Unknown>>,
 }
 
 /// Whether a text was made from bytes that are not UTF-8, and so no longer names what they did.
-pub fn is_garbled(text: &str) -> bool {
+pub(crate) fn is_garbled(text: &str) -> bool {
     text.contains(char::REPLACEMENT_CHARACTER)
 }
 
 impl Host {
-    pub fn live() -> Self {
+    pub(crate) fn live() -> Self {
         // One directory whose name is not UTF-8 must not hide the rest of a list such as PATH.
         let environment = std::env::vars_os()
             .filter_map(|(name, value)| {
@@ -57,14 +57,14 @@ impl Host {
     }
 
     /// This machine as a program sees it that is given these variables too.
-    pub fn live_with(variables: Vec<(String, String)>) -> Self {
+    pub(crate) fn live_with(variables: Vec<(String, String)>) -> Self {
         let mut host = Self::live();
         host.environment.extend(variables);
         host
     }
 
     /// A root file system. It has no environment, and nothing in it is run.
-    pub fn rooted(directory: &Path) -> std::io::Result<Self> {
+    pub(crate) fn rooted(directory: &Path) -> std::io::Result<Self> {
         directory.read_dir()?;
         Ok(Self {
             root: Some(directory.canonicalize_utf8()?),
@@ -72,16 +72,16 @@ impl Host {
         })
     }
 
-    pub fn is_live(&self) -> bool {
+    pub(crate) fn is_live(&self) -> bool {
         self.root.is_none()
     }
 
-    pub fn root(&self) -> Option<&Path> {
+    pub(crate) fn root(&self) -> Option<&Path> {
         self.root.as_deref()
     }
 
     /// An environment variable, unless it is unset or empty.
-    pub fn var(&self, name: &str) -> Option<&str> {
+    pub(crate) fn var(&self, name: &str) -> Option<&str> {
         let value = self.environment.get(name)?;
         if is_garbled(value) {
             self.note_unknown(
@@ -93,16 +93,16 @@ impl Host {
     }
 
     /// For the few variables that mean something when they are empty.
-    pub fn var_even_if_empty(&self, name: &str) -> Option<&str> {
+    pub(crate) fn var_even_if_empty(&self, name: &str) -> Option<&str> {
         self.environment.get(name).map(String::as_str)
     }
 
-    pub fn vars(&self) -> &BTreeMap<String, String> {
+    pub(crate) fn vars(&self) -> &BTreeMap<String, String> {
         &self.environment
     }
 
     /// The directories in a variable such as PATH.
-    pub fn var_directories(&self, name: &str) -> Vec<PathBuf> {
+    pub(crate) fn var_directories(&self, name: &str) -> Vec<PathBuf> {
         let list = self.var(name).unwrap_or_default();
         list.split(':')
             .filter(|directory| !directory.is_empty())
@@ -111,7 +111,7 @@ impl Host {
     }
 
     /// Where programs are found: PATH, or under a root the usual directories.
-    pub fn program_directories(&self) -> Vec<PathBuf> {
+    pub(crate) fn program_directories(&self) -> Vec<PathBuf> {
         if self.is_live() {
             self.var_directories("PATH")
         } else {
@@ -121,7 +121,7 @@ impl Host {
         }
     }
 
-    pub fn which(&self, program: &str) -> Option<PathBuf> {
+    pub(crate) fn which(&self, program: &str) -> Option<PathBuf> {
         if program.contains('/') {
             return self.is_program(program).then(|| program.into());
         }
@@ -133,7 +133,7 @@ impl Host {
     }
 
     /// The user's home; under a root, everyone's.
-    pub fn homes(&self) -> Vec<PathBuf> {
+    pub(crate) fn homes(&self) -> Vec<PathBuf> {
         if self.is_live() {
             self.var_directories("HOME")
         } else {
@@ -142,7 +142,7 @@ impl Host {
     }
 
     /// `.` if it is gone, or if its name is not UTF-8.
-    pub fn current_directory(&self) -> PathBuf {
+    pub(crate) fn current_directory(&self) -> PathBuf {
         if !self.is_live() {
             return "/".into();
         }
@@ -152,7 +152,7 @@ impl Host {
     }
 
     /// What a tool prints, if it works. Under a root nothing is run.
-    pub fn ask(&self, program: &Path, arguments: &[&str]) -> Option<String> {
+    pub(crate) fn ask(&self, program: &Path, arguments: &[&str]) -> Option<String> {
         if !self.is_live() {
             return None;
         }
@@ -164,7 +164,7 @@ impl Host {
         outcome.succeeded().then_some(outcome.output)
     }
 
-    pub fn note_unknown(&self, what: impl ToString, why: impl ToString) {
+    pub(crate) fn note_unknown(&self, what: impl ToString, why: impl ToString) {
         self.unknown
             .lock()
             .expect("a sound lock")
@@ -172,7 +172,7 @@ impl Host {
     }
 
     /// Runs a rule or a discovery. If a bug makes it panic, `what` is listed as unknown.
-    pub fn guarded<T>(&self, what: &str, work: impl FnOnce() -> T) -> Option<T> {
+    pub(crate) fn guarded<T>(&self, what: &str, work: impl FnOnce() -> T) -> Option<T> {
         let result = catch_unwind(AssertUnwindSafe(work));
         if result.is_err() {
             self.note_unknown(what, "it stopped on a bug in cudoctor; please report that");
@@ -181,7 +181,7 @@ impl Host {
     }
 
     /// All that could not be learnt since the last call.
-    pub fn take_unknown(&self) -> Vec<Unknown> {
+    pub(crate) fn take_unknown(&self) -> Vec<Unknown> {
         std::mem::take(&mut *self.unknown.lock().expect("a sound lock"))
             .into_iter()
             .collect()

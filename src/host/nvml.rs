@@ -12,18 +12,18 @@ use crate::base::text::value_after;
 use crate::base::{Capability, PathBuf, Version};
 
 /// The hidden command that makes this program the child.
-pub const CHILD_COMMAND: &str = "__nvml";
+pub(crate) const CHILD_COMMAND: &str = "__nvml";
 const MARK: &str = "nvml-answer:";
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Answer {
+pub(crate) struct Answer {
     pub driver: Option<Version>,
     pub cuda: Option<Version>,
     pub devices: Vec<Device>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Device {
+pub(crate) struct Device {
     pub name: Option<String>,
     pub capability: Option<Capability>,
     pub memory_bytes: Option<u64>,
@@ -33,7 +33,7 @@ pub struct Device {
 }
 
 /// Asks NVML, or says why it gave no answer.
-pub fn ask() -> Result<Answer, String> {
+pub(crate) fn ask() -> Result<Answer, String> {
     let program = std::env::current_exe().map_err(|error| error.to_string())?;
     let program = PathBuf::try_from(program).map_err(|error| error.to_string())?;
     let outcome = Job::query(&program, &[CHILD_COMMAND]).run();
@@ -46,7 +46,7 @@ pub fn ask() -> Result<Answer, String> {
     answer
 }
 
-pub fn answer_as_child() {
+pub(crate) fn answer_as_child() {
     let answer = query().map_err(|error| error.to_string());
     println!("\n{MARK}{}", serde_json::json!(answer));
 }

@@ -51,7 +51,7 @@ impl Countdown {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Job {
+pub(crate) struct Job {
     pub words: Vec<String>,
     pub directory: Option<PathBuf>,
     /// Added to this process's environment.
@@ -62,7 +62,7 @@ pub struct Job {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub(crate) enum Ending {
     Exited(i32),
     Signalled(i32),
     TimedOut(Duration),
@@ -79,7 +79,7 @@ impl From<ExitStatus> for Ending {
 }
 
 impl Ending {
-    pub fn describe(&self) -> String {
+    pub(crate) fn describe(&self) -> String {
         match self {
             Self::Exited(status) => format!("it ended with status {status}"),
             Self::Signalled(signal) => format!("it was killed by signal {signal}"),
@@ -94,23 +94,23 @@ impl Ending {
 }
 
 #[derive(Clone, Debug)]
-pub struct Outcome {
+pub(crate) struct Outcome {
     pub ending: Ending,
     /// Standard output and standard error, interleaved.
     pub output: String,
 }
 
 impl Outcome {
-    pub fn succeeded(&self) -> bool {
+    pub(crate) fn succeeded(&self) -> bool {
         self.ending == Ending::Exited(0)
     }
 
-    pub fn timed_out(&self) -> bool {
+    pub(crate) fn timed_out(&self) -> bool {
         matches!(self.ending, Ending::TimedOut(_))
     }
 
     /// How it ended, with the first thing it said.
-    pub fn summary(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         let ending = self.ending.describe();
         match self.output.lines().find(|line| !line.trim().is_empty()) {
             Some(line) => format!("{ending}: {}", shorten(line.trim(), LONGEST_QUOTE)),
@@ -121,7 +121,7 @@ impl Outcome {
 
 impl Job {
     /// A question that a tool answers at once, such as `--version`.
-    pub fn query(program: &Path, arguments: &[&str]) -> Self {
+    pub(crate) fn query(program: &Path, arguments: &[&str]) -> Self {
         let words = std::iter::once(program.as_str()).chain(arguments.iter().copied());
         Self {
             words: words.map(String::from).collect(),
@@ -130,11 +130,11 @@ impl Job {
         }
     }
 
-    pub fn line(&self) -> String {
+    pub(crate) fn line(&self) -> String {
         shell_line(&self.words)
     }
 
-    pub fn run(&self) -> Outcome {
+    pub(crate) fn run(&self) -> Outcome {
         let outcome = self.try_run().unwrap_or_else(|error| Outcome {
             ending: Ending::NotStarted(error.to_string()),
             output: String::new(),

@@ -14,14 +14,14 @@ use signal_hook::iterator::Signals;
 use super::{Ending, console, interrupt, loader_logs};
 
 /// The two ends of the way that a program's output takes.
-pub struct OutputChannel {
+pub(crate) struct OutputChannel {
     pub ours: OwnedFd,
     pub programs: OwnedFd,
 }
 
 impl OutputChannel {
     /// On a terminal it is one too, or the program would hold its output back and drop its progress bars.
-    pub fn new() -> io::Result<Self> {
+    pub(crate) fn new() -> io::Result<Self> {
         if io::stderr().is_terminal()
             && let Ok(terminal) = Self::terminal()
         {
@@ -58,7 +58,11 @@ impl OutputChannel {
 }
 
 /// It has no deadline. Whatever signal comes meanwhile is the program's to act on.
-pub fn run(words: &[String], variables: &[(&str, String)], output: OwnedFd) -> io::Result<Ending> {
+pub(crate) fn run(
+    words: &[String],
+    variables: &[(&str, String)],
+    output: OwnedFd,
+) -> io::Result<Ending> {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).envs(variables.iter().cloned());
     command.stdin(console::input());

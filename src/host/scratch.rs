@@ -5,12 +5,12 @@ use crate::base::{Path, PathBuf};
 
 /// A private temporary directory, removed when dropped and when a signal ends the run.
 #[derive(Debug)]
-pub struct Scratch {
+pub(crate) struct Scratch {
     path: PathBuf,
 }
 
 impl Scratch {
-    pub fn new() -> io::Result<Self> {
+    pub(crate) fn new() -> io::Result<Self> {
         let make = || {
             let directory = tempfile::Builder::new().prefix("cudoctor-").tempdir()?;
             let path = Path::from_path(directory.path())
@@ -30,12 +30,12 @@ impl Scratch {
         Ok(Self { path })
     }
 
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
     /// Writes a file in the directory, with the directories that lead to it.
-    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> io::Result<PathBuf> {
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> io::Result<PathBuf> {
         let path = self.path.join(name);
         std::fs::create_dir_all(path.parent().unwrap_or(&self.path))?;
         std::fs::write(&path, content)?;

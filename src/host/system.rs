@@ -10,7 +10,7 @@ use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 use super::Host;
 use crate::base::Path;
 
-pub struct Hardware {
+pub(crate) struct Hardware {
     pub architecture: String,
     pub processor: Option<String>,
     pub cores: usize,
@@ -19,7 +19,7 @@ pub struct Hardware {
 }
 
 impl Host {
-    pub fn hardware(&self) -> Option<Hardware> {
+    pub(crate) fn hardware(&self) -> Option<Hardware> {
         if !self.is_live() {
             return None;
         }
@@ -41,7 +41,7 @@ impl Host {
     }
 
     /// Whether this user is refused a device node. Under a root, that cannot be told.
-    pub fn denies_access(&self, node: &Path) -> bool {
+    pub(crate) fn denies_access(&self, node: &Path) -> bool {
         let wanted = AccessFlags::R_OK | AccessFlags::W_OK;
         self.is_live()
             && matches!(
@@ -51,24 +51,24 @@ impl Host {
     }
 
     /// The name of the group that owns a file, or its number.
-    pub fn owning_group(&self, path: &Path) -> Option<String> {
+    pub(crate) fn owning_group(&self, path: &Path) -> Option<String> {
         let id = self.metadata(path)?.gid();
         let group = Group::from_gid(Gid::from_raw(id)).ok().flatten();
         Some(group.map_or(id.to_string(), |group| group.name))
     }
 }
 
-pub fn forbids_programs(directory: &Path) -> bool {
+pub(crate) fn forbids_programs(directory: &Path) -> bool {
     statvfs(directory.as_std_path()).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_NOEXEC))
 }
 
-pub fn user_name() -> Option<String> {
+pub(crate) fn user_name() -> Option<String> {
     User::from_uid(Uid::current())
         .ok()
         .flatten()
         .map(|user| user.name)
 }
 
-pub fn host_name() -> Option<String> {
+pub(crate) fn host_name() -> Option<String> {
     System::host_name()
 }

@@ -64,7 +64,7 @@ pub(super) fn end_guarded_processes() {
 
 /// A program that the build started.
 #[derive(Debug)]
-pub struct Step {
+pub(crate) struct Step {
     pub words: Vec<String>,
     pub directory: PathBuf,
     pub environment: Vec<(String, String)>,
@@ -78,7 +78,7 @@ pub struct Step {
 }
 
 /// A program that is about to run its first instruction.
-pub struct Started<'a> {
+pub(crate) struct Started<'a> {
     pub words: &'a [String],
     pub directory: &'a Path,
     pid: Pid,
@@ -86,15 +86,15 @@ pub struct Started<'a> {
 
 impl Started<'_> {
     /// Its variables that differ from our own.
-    pub fn environment(&self) -> Vec<(String, String)> {
+    pub(crate) fn environment(&self) -> Vec<(String, String)> {
         changed_environment(self.pid)
     }
 }
 
 /// Whether a program is worth recording. It waits for the answer.
-pub type StepTest<'a> = &'a (dyn Fn(&Started) -> bool + Sync);
+pub(crate) type StepTest<'a> = &'a (dyn Fn(&Started) -> bool + Sync);
 
-pub struct Watched {
+pub(crate) struct Watched {
     pub ending: Ending,
     /// Nothing if the build could not be followed.
     pub steps: Option<Vec<Step>>,
@@ -133,7 +133,7 @@ struct Tracer<'a> {
 }
 
 /// Whether a program is set-uid or set-gid.
-pub fn gains_rights(program: &Metadata) -> bool {
+pub(crate) fn gains_rights(program: &Metadata) -> bool {
     program.permissions().mode() & (libc::S_ISUID | libc::S_ISGID) != 0
 }
 
@@ -544,7 +544,7 @@ pub(super) fn follow(
 
 /// Runs a command with the console's input and no deadline; all that it prints goes to `output`.
 /// With `is_step`, the programs that it starts and that pass the test are recorded. A guard needs that too.
-pub fn watch(
+pub(crate) fn watch(
     words: &[String],
     output: PipeWriter,
     is_step: Option<StepTest>,

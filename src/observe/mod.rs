@@ -1,14 +1,14 @@
 //! What is there: binaries, search paths, the inventory, commands and tools' messages.
 
-pub mod binary;
-pub mod command;
-pub mod inventory;
-pub mod link;
-pub mod messages;
-pub mod process;
-pub mod provider;
-pub mod python;
-pub mod run;
-pub mod script;
-pub mod search;
-pub mod sources;
+pub(crate) mod binary;
+pub(crate) mod command;
+pub(crate) mod inventory;
+pub(crate) mod link;
+pub(crate) mod messages;
+pub(crate) mod process;
+pub(crate) mod provider;
+pub(crate) mod python;
+pub(crate) mod run;
+pub(crate) mod script;
+pub(crate) mod search;
+pub(crate) mod sources;

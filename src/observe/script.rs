@@ -12,13 +12,13 @@ use crate::base::{Path, PathBuf, regex};
 const LEADING_WORDS: [&str; 8] = ["env", "time", "nice", "nohup", "exec", "do", "then", "else"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Script {
+pub(crate) struct Script {
     pub calls: Vec<Call>,
 }
 
 /// One program with its arguments.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Call {
+pub(crate) struct Call {
     /// As they were typed, with their quotes.
     words: Vec<String>,
     /// Redirections and pipes, which are never changed.
@@ -28,7 +28,7 @@ pub struct Call {
 }
 
 impl Script {
-    pub fn of_words(words: &[String]) -> Self {
+    pub(crate) fn of_words(words: &[String]) -> Self {
         match words {
             [shell, flag, line] if regex!(r"(?:^|/)(?:ba)?sh$").is_match(shell) && flag == "-c" => {
                 Self::parse(line)
@@ -40,7 +40,7 @@ impl Script {
     }
 
     /// A line with a subshell, a here-document or the like stays one call that has no words.
-    pub fn parse(line: &str) -> Self {
+    pub(crate) fn parse(line: &str) -> Self {
         Self::split(line).unwrap_or_else(|| Self {
             calls: vec![Call {
                 tail: line.into(),
@@ -83,7 +83,7 @@ impl Script {
     }
 
     /// Each call with the directory that it runs in, if the script starts in `start`.
-    pub fn with_directories(&self, start: &Path) -> Vec<(&Call, PathBuf)> {
+    pub(crate) fn with_directories(&self, start: &Path) -> Vec<(&Call, PathBuf)> {
         let mut directory = start.to_owned();
         let mut located = Vec::new();
         for call in &self.calls {
@@ -98,7 +98,7 @@ impl Script {
     }
 
     /// Puts a call before the one at `index`, which then runs only if it works.
-    pub fn insert(&mut self, index: usize, call: Call) {
+    pub(crate) fn insert(&mut self, index: usize, call: Call) {
         self.calls.insert(
             index,
             Call {
@@ -124,7 +124,7 @@ impl fmt::Display for Script {
 }
 
 impl Call {
-    pub fn new<T: AsRef<str>>(words: impl IntoIterator<Item = T>) -> Self {
+    pub(crate) fn new<T: AsRef<str>>(words: impl IntoIterator<Item = T>) -> Self {
         Self {
             words: words.into_iter().map(|word| typed(word.as_ref())).collect(),
             ..Self::default()
@@ -136,23 +136,23 @@ impl Call {
     }
 
     /// Whether it only sets variables.
-    pub fn is_assignment(&self) -> bool {
+    pub(crate) fn is_assignment(&self) -> bool {
         !self.words.is_empty() && self.program_index() == self.words.len()
     }
 
     /// Its words without their quotes.
-    pub fn words(&self) -> Vec<String> {
+    pub(crate) fn words(&self) -> Vec<String> {
         self.words.iter().map(|word| unquoted(word)).collect()
     }
 
     /// Whether a word means what it says, with nothing for the shell to expand.
-    pub fn is_literal(&self, index: usize) -> bool {
+    pub(crate) fn is_literal(&self, index: usize) -> bool {
         let outside_quotes = regex!("'[^']*'").replace_all(&self.words[index], "");
         !outside_quotes.contains(['$', '`', '*', '~'])
     }
 
     /// Where the program stands, after any assignments and words such as `env`.
-    pub fn program_index(&self) -> usize {
+    pub(crate) fn program_index(&self) -> usize {
         let leads = |word: &&String| {
             regex!(r"^\w+=").is_match(word) || LEADING_WORDS.contains(&word.as_str())
         };
@@ -160,7 +160,7 @@ impl Call {
     }
 
     /// The program's name, without its directory.
-    pub fn program(&self) -> String {
+    pub(crate) fn program(&self) -> String {
         let path = self
             .words
             .get(self.program_index())
@@ -169,7 +169,7 @@ impl Call {
         path.rsplit('/').next().unwrap_or_default().to_owned()
     }
 
-    pub fn arguments(&self) -> Vec<String> {
+    pub(crate) fn arguments(&self) -> Vec<String> {
         self.words()
             .into_iter()
             .skip(self.program_index() + 1)
@@ -177,7 +177,7 @@ impl Call {
     }
 
     /// The last value of an option that is written `-C dir`, `-Cdir` or `--directory=dir`.
-    pub fn value(&self, names: &[&str]) -> Option<String> {
+    pub(crate) fn value(&self, names: &[&str]) -> Option<String> {
         let arguments = self.arguments();
         let mut value = None;
         for (index, word) in arguments.iter().enumerate() {
@@ -195,7 +195,7 @@ impl Call {
     }
 
     /// Whether it has CMake configure a project.
-    pub fn is_cmake_configure(&self) -> bool {
+    pub(crate) fn is_cmake_configure(&self) -> bool {
         let does_otherwise = regex!(
             "^(?:--build|--install|--workflow|-E|-P|--version|--check-build.*|--regenerate.*)$"
         );
@@ -207,31 +207,31 @@ impl Call {
     }
 
     /// Adds a word before all its other arguments, unless it has that word already.
-    pub fn push_first(&mut self, word: &str) {
+    pub(crate) fn push_first(&mut self, word: &str) {
         if !self.arguments().iter().any(|known| known == word) {
             self.words.insert(self.program_index() + 1, typed(word));
         }
     }
 
-    pub fn push(&mut self, word: &str) {
+    pub(crate) fn push(&mut self, word: &str) {
         self.words.push(typed(word));
     }
 
     /// Puts any number of words in place of one.
-    pub fn replace(&mut self, index: usize, new: &[String]) {
+    pub(crate) fn replace(&mut self, index: usize, new: &[String]) {
         self.words
             .splice(index..=index, new.iter().map(|word| typed(word)));
     }
 
     /// Puts another word, or none, in place of `old`. Both are as they are typed.
-    pub fn replace_typed(&mut self, old: &str, new: Option<&String>) {
+    pub(crate) fn replace_typed(&mut self, old: &str, new: Option<&String>) {
         if let Some(index) = self.words.iter().position(|word| word == old) {
             self.words.splice(index..=index, new.cloned());
         }
     }
 
     /// Sets `NAME=value`, in place of any argument that sets it already. `name` may begin with `-D`.
-    pub fn set(&mut self, name: &str, value: &str) {
+    pub(crate) fn set(&mut self, name: &str, value: &str) {
         let sets_it = |word: &String| {
             let rest = unquoted(word).strip_prefix(name).map(String::from);
             rest.is_some_and(|rest| regex!(r"^(?::\w+)?(?:=|$)").is_match(&rest))
@@ -245,14 +245,14 @@ impl Call {
     }
 
     /// The same call without its redirections, whose output can be read.
-    pub fn bare(&self) -> Self {
+    pub(crate) fn bare(&self) -> Self {
         Self {
             words: self.words.clone(),
             ..Self::default()
         }
     }
 
-    pub fn typed_words(&self) -> &[String] {
+    pub(crate) fn typed_words(&self) -> &[String] {
         &self.words
     }
 }
@@ -275,7 +275,7 @@ fn unquoted(word: &str) -> String {
 }
 
 /// The path without `.` and `..`, whether or not it exists yet.
-pub fn normal(path: &Path) -> PathBuf {
+pub(crate) fn normal(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {
         match part.as_str() {
@@ -288,7 +288,7 @@ pub fn normal(path: &Path) -> PathBuf {
 }
 
 /// The way from one absolute directory to a path.
-pub fn relative(path: &Path, from: &Path) -> PathBuf {
+pub(crate) fn relative(path: &Path, from: &Path) -> PathBuf {
     let shared = path.components().zip(from.components());
     let shared = shared.take_while(|(a, b)| a == b).count();
     let up = from.components().skip(shared).map(|_| "..");

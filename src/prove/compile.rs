@@ -19,7 +19,7 @@ use crate::observe::messages::{self, Text};
 /// Enough to show what stops a compile.
 const ERRORS_SHOWN: usize = 4;
 
-pub fn investigate(
+pub(super) fn investigate(
     machine: &Machine,
     trial_dir: &mut TrialDir,
     command: &Command,
@@ -29,7 +29,7 @@ pub fn investigate(
 
 /// For an error that no rule knows, the other host compilers and toolkits are tried on the failing file.
 /// Nothing is found unless one of them compiles it.
-pub fn try_the_obvious(
+pub(super) fn try_the_obvious(
     machine: &Machine,
     command: &Command,
     toolkit: &Toolkit,

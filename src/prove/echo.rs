@@ -42,7 +42,7 @@ impl Read for Echo<'_> {
 }
 
 /// `command` runs something that writes to the other end of `source`.
-pub fn echoed<T>(source: OwnedFd, command: impl FnOnce() -> T) -> (T, Log) {
+pub(super) fn echoed<T>(source: OwnedFd, command: impl FnOnce() -> T) -> (T, Log) {
     let has_ended = AtomicBool::new(false);
     std::thread::scope(|scope| {
         let reader = scope.spawn(|| {

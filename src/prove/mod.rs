@@ -1,15 +1,15 @@
 //! Runs things and applies remedies: trials, probes, and the user's build and program.
 
-pub mod build;
+pub(crate) mod build;
 mod compile;
 mod echo;
-pub mod fix;
-pub mod link;
-pub mod probe;
+pub(crate) mod fix;
+pub(crate) mod link;
+pub(crate) mod probe;
 mod recipe;
 mod repair;
-pub mod run;
+pub(crate) mod run;
 mod systems;
-pub mod trial;
+pub(crate) mod trial;
 
-pub use repair::{Investigation, Repair};
+pub(crate) use repair::{Investigation, Repair};

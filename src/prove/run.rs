@@ -80,7 +80,7 @@ impl Destination {
     }
 }
 
-pub fn watch(host: &Host, words: &[String]) -> io::Result<Record> {
+pub(crate) fn watch(host: &Host, words: &[String]) -> io::Result<Record> {
     let (scratch, loader_logs) = (Scratch::new()?, LoaderLogs::new(host)?);
     let destination = Destination::choose(host, &scratch);
     let mut variables = Vec::new();

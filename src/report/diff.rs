@@ -12,7 +12,7 @@ use crate::observe::inventory::Inventory;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Comparison {
+pub(crate) struct Comparison {
     pub a: String,
     pub b: String,
     /// What can matter most comes first.
@@ -24,7 +24,7 @@ pub struct Comparison {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Difference {
+pub(crate) struct Difference {
     pub what: String,
     pub a: Option<String>,
     pub b: Option<String>,
@@ -168,7 +168,7 @@ fn frameworks(inventory: &Inventory) -> Option<String> {
     listed(frameworks.map(|found| with_version(&found.name, found.version.as_ref())))
 }
 
-pub fn compare((name_a, a): (&str, &Report), (name_b, b): (&str, &Report)) -> Comparison {
+pub(crate) fn compare((name_a, a): (&str, &Report), (name_b, b): (&str, &Report)) -> Comparison {
     let mut comparison = Comparison {
         a: name_a.into(),
         b: name_b.into(),

@@ -7,9 +7,9 @@ mod saved;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use diff::{Comparison, compare};
-pub use redact::Redactor;
-pub use saved::{Document, OpenError};
+pub(crate) use diff::{Comparison, compare};
+pub(crate) use redact::Redactor;
+pub(crate) use saved::{Document, OpenError};
 
 use crate::base::Unknown;
 use crate::diagnose::cause::CauseId;
@@ -22,11 +22,11 @@ use crate::prove::Repair;
 use crate::prove::link::LinkInput;
 use crate::prove::probe::Probe;
 
-pub const SCHEMA_VERSION: u32 = 1;
+const SCHEMA_VERSION: u32 = 1;
 
 /// A report of cudoctor. Parts that a command does not produce are left out.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Report {
+pub(crate) struct Report {
     pub schema_version: u32,
     pub cudoctor_version: String,
     pub command: String,
@@ -69,7 +69,7 @@ pub struct Report {
 /// An entry of the catalogue of findings.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct CheckEntry {
+pub(crate) struct CheckEntry {
     pub id: String,
     pub title: String,
     pub meaning: String,
@@ -96,7 +96,7 @@ impl From<CauseId> for CheckEntry {
 }
 
 impl Report {
-    pub fn of(command: &str) -> Self {
+    pub(crate) fn of(command: &str) -> Self {
         Self {
             schema_version: SCHEMA_VERSION,
             cudoctor_version: env!("CARGO_PKG_VERSION").into(),
@@ -106,7 +106,7 @@ impl Report {
     }
 
     /// A copy without the listings of `symbols`, which can be large.
-    pub fn without_files(&self) -> Self {
+    pub(crate) fn without_files(&self) -> Self {
         Self {
             schema_version: self.schema_version,
             cudoctor_version: self.cudoctor_version.clone(),
@@ -128,14 +128,14 @@ impl Report {
         }
     }
 
-    pub fn count(&self, severity: Severity) -> usize {
+    pub(crate) fn count(&self, severity: Severity) -> usize {
         self.findings
             .iter()
             .filter(|finding| finding.severity == severity)
             .count()
     }
 
-    pub fn schema() -> schemars::Schema {
+    pub(crate) fn schema() -> schemars::Schema {
         schemars::schema_for!(Report)
     }
 }

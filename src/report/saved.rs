@@ -13,7 +13,7 @@ const LARGEST: u64 = 1 << 30;
 const OPENING_LINES: usize = 3;
 
 #[derive(Debug, thiserror::Error)]
-pub enum OpenError {
+pub(crate) enum OpenError {
     #[error("{0}")]
     Unreadable(#[from] io::Error),
     #[error("it is larger than 1 GiB, which is the limit for a report")]
@@ -38,7 +38,7 @@ pub enum OpenError {
 
 /// A report, with the JSON that it was read from, so that fields of other releases are not lost.
 #[derive(Clone, Debug, Default)]
-pub struct Document {
+pub(crate) struct Document {
     pub report: Report,
     pub(super) saved: Option<Value>,
 }
@@ -53,7 +53,7 @@ impl From<Report> for Document {
 }
 
 impl Document {
-    pub fn open(source: impl Read) -> Result<Self, OpenError> {
+    pub(crate) fn open(source: impl Read) -> Result<Self, OpenError> {
         let mut source = io::BufReader::new(
             encoding_rs_io::DecodeReaderBytesBuilder::new()
                 .utf8_passthru(true)
@@ -97,7 +97,7 @@ impl Document {
         })
     }
 
-    pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
+    pub(crate) fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut json = serde_json::Serializer::with_formatter(
             &mut *out,
             Inert(serde_json::ser::PrettyFormatter::new()),

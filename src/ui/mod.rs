@@ -1,6 +1,6 @@
 //! The command line, and a report as text, Markdown, JSON or a terminal UI.
 
-pub mod cli;
-pub mod commands;
-pub mod render;
-pub mod tui;
+pub(crate) mod cli;
+pub(crate) mod commands;
+pub(crate) mod render;
+pub(crate) mod tui;

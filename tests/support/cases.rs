@@ -8,7 +8,7 @@ use super::in_project;
 /// An entry of links.toml.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Link {
+pub(crate) struct Link {
     pub name: String,
     pub build: String,
     pub link: String,
@@ -25,7 +25,7 @@ pub struct Link {
 /// An entry of logs.toml.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Log {
+pub(crate) struct Log {
     pub name: String,
     pub causes: Vec<Vec<String>>,
     pub fix_mentions: Vec<String>,
@@ -35,7 +35,7 @@ pub struct Log {
 /// An entry of faults.toml.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Fault {
+pub(crate) struct Fault {
     pub name: String,
     #[serde(default)]
     pub before: String,
@@ -44,15 +44,15 @@ pub struct Fault {
     pub cure: String,
 }
 
-pub fn faults() -> Vec<Fault> {
+pub(crate) fn faults() -> Vec<Fault> {
     read("faults")
 }
 
-pub fn links() -> Vec<Link> {
+pub(crate) fn links() -> Vec<Link> {
     read("links")
 }
 
-pub fn logs() -> Vec<Log> {
+pub(crate) fn logs() -> Vec<Log> {
     read("logs")
 }
 
@@ -65,7 +65,7 @@ fn read<Case: DeserializeOwned>(kind: &str) -> Vec<Case> {
 /// An entry of projects.toml.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Project {
+pub(crate) struct Project {
     pub name: String,
     pub cuda: u32,
     pub command: String,
@@ -81,6 +81,6 @@ pub struct Project {
     pub needs_all_tools: bool,
 }
 
-pub fn projects() -> Vec<Project> {
+pub(crate) fn projects() -> Vec<Project> {
     read("projects")
 }

@@ -2,14 +2,14 @@
 
 use super::{Report, Sandbox};
 
-pub struct Mock {
+pub(crate) struct Mock {
     pub sandbox: Sandbox,
     libraries: String,
     packages: String,
 }
 
 impl Mock {
-    pub fn linux(cpu: &str, gcc: &str, glibc: &str) -> Self {
+    pub(crate) fn linux(cpu: &str, gcc: &str, glibc: &str) -> Self {
         let mock = Self {
             sandbox: Sandbox::new(),
             libraries: format!("usr/lib/{cpu}-linux-gnu"),
@@ -26,7 +26,7 @@ impl Mock {
             .package("libc6", glibc)
     }
 
-    pub fn pc(driver: &str, gpu: &str) -> Self {
+    pub(crate) fn pc(driver: &str, gpu: &str) -> Self {
         Self::linux("x86_64", "11.4.0", "2.35")
             .file(
                 "proc/driver/nvidia/version",
@@ -40,7 +40,7 @@ impl Mock {
     }
 
     /// `compatible` has spaces where the device tree has NULs.
-    pub fn tegra(model: &str, compatible: &str, gcc: &str) -> Self {
+    pub(crate) fn tegra(model: &str, compatible: &str, gcc: &str) -> Self {
         Self::linux("aarch64", gcc, "2.31")
             .file("sys/firmware/devicetree/base/model", &format!("{model}\0"))
             .file(
@@ -51,7 +51,7 @@ impl Mock {
             .file("usr/lib/aarch64-linux-gnu/tegra/libcuda.so.1", "driver")
     }
 
-    pub fn l4t(self, release: &str) -> Self {
+    pub(crate) fn l4t(self, release: &str) -> Self {
         let (major, rest) = release.split_once('.').unwrap();
         self.file(
             "etc/nv_tegra_release",
@@ -61,25 +61,25 @@ impl Mock {
         )
     }
 
-    pub fn orin() -> Self {
+    pub(crate) fn orin() -> Self {
         let compatible = "nvidia,p3737-0000+p3701-0005 nvidia,p3701-0005 nvidia,tegra234";
         Self::tegra("NVIDIA Jetson AGX Orin Developer Kit", compatible, "11.4.0")
             .l4t("36.4.3")
             .toolkit("12.6.68", 13)
     }
 
-    pub fn tx2() -> Self {
+    pub(crate) fn tx2() -> Self {
         Self::tegra("quill", "nvidia,quill nvidia,tegra186", "5.4.0")
             .l4t("28.2.0")
             .toolkit("9.0.252", 6)
     }
 
-    pub fn file(self, path: &str, content: &str) -> Self {
+    pub(crate) fn file(self, path: &str, content: &str) -> Self {
         self.sandbox.write(&format!("root/{path}"), content);
         self
     }
 
-    pub fn link(self, path: &str, target: &str) -> Self {
+    pub(crate) fn link(self, path: &str, target: &str) -> Self {
         let path = self.sandbox.path(&format!("root/{path}"));
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         let _ = std::fs::remove_file(&path);
@@ -87,25 +87,25 @@ impl Mock {
         self
     }
 
-    pub fn package(mut self, name: &str, version: &str) -> Self {
+    pub(crate) fn package(mut self, name: &str, version: &str) -> Self {
         self.packages +=
             &format!("Package: {name}\nStatus: install ok installed\nVersion: {version}-1\n\n");
         let status = self.packages.clone();
         self.file("var/lib/dpkg/status", &status)
     }
 
-    pub fn without(self, path: &str) -> Self {
+    pub(crate) fn without(self, path: &str) -> Self {
         std::fs::remove_file(self.sandbox.path(&format!("root/{path}"))).unwrap();
         self
     }
 
-    pub fn open_module(self) -> Self {
+    pub(crate) fn open_module(self) -> Self {
         let path = "proc/driver/nvidia/version";
         let banner = self.sandbox.read(&format!("root/{path}"));
         self.file(path, &banner.replace("x86_64 Kernel", "Open Kernel"))
     }
 
-    pub fn driver_library(self, version: &str) -> Self {
+    pub(crate) fn driver_library(self, version: &str) -> Self {
         let folder = self.libraries.clone();
         self.file(&format!("{folder}/libcuda.so.{version}"), "driver")
             .link(
@@ -115,7 +115,7 @@ impl Mock {
     }
 
     /// The last one added is /usr/local/cuda.
-    pub fn toolkit(self, version: &str, newest_gcc: u32) -> Self {
+    pub(crate) fn toolkit(self, version: &str, newest_gcc: u32) -> Self {
         let top = format!("usr/local/cuda-{}", version.rsplit_once('.').unwrap().0);
         for tool in [
             "bin/nvcc",
@@ -141,7 +141,7 @@ impl Mock {
         .link("usr/local/cuda", &format!("/{top}"))
     }
 
-    pub fn matlab(self, release: &str) -> Self {
+    pub(crate) fn matlab(self, release: &str) -> Self {
         let top = format!("usr/local/MATLAB/{release}");
         let info = format!(
             "<MathWorks_version_info><version>9.3.0</version><release>{release}</release></MathWorks_version_info>"
@@ -151,7 +151,7 @@ impl Mock {
             .file(&format!("{top}/toolbox/parallel/gpu/x"), "")
     }
 
-    pub fn report(&self) -> Report {
+    pub(crate) fn report(&self) -> Report {
         let before = self.sandbox.stamps();
         let report = self.sandbox.report("--root root");
         assert!(!report.claims_proof() && self.sandbox.stamps() == before);

@@ -1,13 +1,13 @@
 //! What the test programs share. Each uses only a part of it.
 #![allow(dead_code)]
 
-pub mod cases;
-pub mod mock;
-pub mod promises;
-pub mod snapshot;
-pub mod terminal;
-pub mod tools;
-pub mod tree;
+pub(crate) mod cases;
+pub(crate) mod mock;
+pub(crate) mod promises;
+pub(crate) mod snapshot;
+pub(crate) mod terminal;
+pub(crate) mod tools;
+pub(crate) mod tree;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -17,13 +17,13 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_cudoctor");
+pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_cudoctor");
 
-pub fn in_project(path: &str) -> PathBuf {
+pub(crate) fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-pub struct Output {
+pub(crate) struct Output {
     pub status: i32,
     pub stdout: String,
     pub stderr: String,
@@ -31,7 +31,7 @@ pub struct Output {
 
 /// A report that has been checked against the schema.
 #[derive(Debug)]
-pub struct Report(pub Value);
+pub(crate) struct Report(pub Value);
 
 impl std::ops::Deref for Report {
     type Target = Value;
@@ -41,19 +41,19 @@ impl std::ops::Deref for Report {
     }
 }
 
-pub fn items(list: &Value) -> &[Value] {
+pub(crate) fn items(list: &Value) -> &[Value] {
     list.as_array()
         .unwrap_or_else(|| panic!("{list} is no list"))
 }
 
-pub fn text(value: &Value) -> &str {
+pub(crate) fn text(value: &Value) -> &str {
     value
         .as_str()
         .unwrap_or_else(|| panic!("{value} is no text"))
 }
 
 impl Report {
-    pub fn ids(&self, severity: &str) -> Vec<&str> {
+    pub(crate) fn ids(&self, severity: &str) -> Vec<&str> {
         items(&self["findings"])
             .iter()
             .filter(|finding| finding["severity"] == severity)
@@ -61,18 +61,18 @@ impl Report {
             .collect()
     }
 
-    pub fn errors(&self) -> Vec<&str> {
+    pub(crate) fn errors(&self) -> Vec<&str> {
         self.ids("error")
     }
 
-    pub fn finding(&self, id: &str) -> &Value {
+    pub(crate) fn finding(&self, id: &str) -> &Value {
         items(&self["findings"])
             .iter()
             .find(|finding| finding["id"] == id)
             .unwrap_or_else(|| panic!("no {id} in {:#}", self["findings"]))
     }
 
-    pub fn claims_proof(&self) -> bool {
+    pub(crate) fn claims_proof(&self) -> bool {
         items(&self["findings"])
             .iter()
             .flat_map(|finding| items(&finding["fixes"]))
@@ -80,7 +80,7 @@ impl Report {
     }
 }
 
-pub fn script(commands: &Value) -> String {
+pub(crate) fn script(commands: &Value) -> String {
     items(commands)
         .iter()
         .map(text)
@@ -89,13 +89,13 @@ pub fn script(commands: &Value) -> String {
 }
 
 /// A folder to work in, with an environment that holds nothing of the developer's own.
-pub struct Sandbox {
+pub(crate) struct Sandbox {
     folder: tempfile::TempDir,
     environment: BTreeMap<String, String>,
 }
 
 impl Sandbox {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let fixed = [
             ("PATH", "/usr/bin:/bin"),
             ("LANG", "C.UTF-8"),
@@ -112,7 +112,7 @@ impl Sandbox {
         }
     }
 
-    pub fn with_sources() -> Self {
+    pub(crate) fn with_sources() -> Self {
         let sandbox = Self::new();
         sandbox.sh(&format!(
             "cp '{}'/* .",
@@ -122,7 +122,7 @@ impl Sandbox {
     }
 
     /// A project for an old GPU and an old CUDA, with CUDA 13 as the only toolkit.
-    pub fn with_solver() -> Self {
+    pub(crate) fn with_solver() -> Self {
         let cuda = tools::toolkit(13);
         let sandbox = Self::new()
             .first_on_path(cuda.join("bin"))
@@ -134,36 +134,36 @@ impl Sandbox {
         sandbox.set("XDG_STATE_HOME", state.display())
     }
 
-    pub fn set(mut self, name: &str, value: impl ToString) -> Self {
+    pub(crate) fn set(mut self, name: &str, value: impl ToString) -> Self {
         self.environment.insert(name.into(), value.to_string());
         self
     }
 
-    pub fn first_on_path(self, folder: impl AsRef<Path>) -> Self {
+    pub(crate) fn first_on_path(self, folder: impl AsRef<Path>) -> Self {
         let path = format!("{}:{}", folder.as_ref().display(), self.environment["PATH"]);
         self.set("PATH", path)
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
-    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), content).unwrap();
     }
 
-    pub fn write_program(&self, name: &str, script: &str) {
+    pub(crate) fn write_program(&self, name: &str, script: &str) {
         self.write(name, format!("#!/bin/sh\n{script}\n"));
         std::fs::set_permissions(self.path(name), std::fs::Permissions::from_mode(0o755)).unwrap();
     }
 
-    pub fn read(&self, name: &str) -> String {
+    pub(crate) fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
     /// A shell line, in which `$CUDOCTOR` is the binary.
-    pub fn command(&self, line: &str) -> Command {
+    pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = Command::new("/bin/bash");
         command
             .args(["-ec", line])
@@ -175,7 +175,7 @@ impl Sandbox {
         command
     }
 
-    pub fn try_sh(&self, line: &str) -> Output {
+    pub(crate) fn try_sh(&self, line: &str) -> Output {
         let output = self.command(line).output().unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr]
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
@@ -186,7 +186,7 @@ impl Sandbox {
         }
     }
 
-    pub fn sh(&self, line: &str) -> String {
+    pub(crate) fn sh(&self, line: &str) -> String {
         let output = self.try_sh(line);
         assert_eq!(
             output.status, 0,
@@ -196,12 +196,12 @@ impl Sandbox {
         output.stdout
     }
 
-    pub fn doctor(&self, arguments: &str) -> Output {
+    pub(crate) fn doctor(&self, arguments: &str) -> Output {
         self.try_sh(&format!("exec \"$CUDOCTOR\" {arguments}"))
     }
 
     /// Runs the doctor for JSON. Every such report must fit the schema, and its exit status its findings.
-    pub fn report(&self, arguments: &str) -> Report {
+    pub(crate) fn report(&self, arguments: &str) -> Report {
         static SCHEMA: LazyLock<jsonschema::Validator> = LazyLock::new(|| {
             let schema = std::fs::read_to_string(in_project("assets/report.schema.json")).unwrap();
             jsonschema::validator_for(&serde_json::from_str(&schema).unwrap()).unwrap()
@@ -224,7 +224,7 @@ impl Sandbox {
     }
 
     /// Expects status 2 and a message with these words.
-    pub fn assert_refuses(&self, arguments: &str, words: &[&str]) {
+    pub(crate) fn assert_refuses(&self, arguments: &str, words: &[&str]) {
         let output = self.doctor(arguments);
         assert_eq!(output.status, 2, "{arguments}: {}", output.stderr);
         words.iter().for_each(|word| {
@@ -237,7 +237,7 @@ impl Sandbox {
     }
 
     /// Differs after any write in the folder, even of a file that was removed again.
-    pub fn stamps(&self) -> Vec<(PathBuf, i64, i64)> {
+    pub(crate) fn stamps(&self) -> Vec<(PathBuf, i64, i64)> {
         let everything = glob::glob(self.path("**/*").to_str().unwrap())
             .unwrap()
             .flatten()

@@ -46,7 +46,7 @@ const CONTRADICTIONS: [(&str, &str); 14] = [
 ];
 
 /// What a report is about.
-pub enum Subject<'a> {
+pub(crate) enum Subject<'a> {
     /// This machine, and the files in a sandbox.
     Live(&'a Sandbox),
     /// A mock machine.
@@ -56,7 +56,7 @@ pub enum Subject<'a> {
 }
 
 /// Makes a report, which must leave nothing in the work folder, the home or TMPDIR.
-pub fn report(sandbox: &mut Sandbox, arguments: &str) -> Report {
+pub(crate) fn report(sandbox: &mut Sandbox, arguments: &str) -> Report {
     let (home, temporary) = (Sandbox::new(), Sandbox::new());
     let usual = sandbox.environment.clone();
     for (name, folder) in [("HOME", &home), ("TMPDIR", &temporary)] {
@@ -76,7 +76,7 @@ pub fn report(sandbox: &mut Sandbox, arguments: &str) -> Report {
 }
 
 /// `command` is the user's own, whose paths a fix may repeat.
-pub fn assert_kept(report: &Report, subject: &Subject, command: &str) {
+pub(crate) fn assert_kept(report: &Report, subject: &Subject, command: &str) {
     assert_no_ok_is_contradicted(report);
     let system = System::of(subject);
     for fix in fixes(report) {

@@ -25,7 +25,7 @@ const UNSTABLE: [(&str, &str); 6] = [
 ];
 
 /// Compares the report, as text, with tests/cases/snapshots/KIND/NAME.snap.
-pub fn assert_text(kind: &str, name: &str, sandbox: &Sandbox, report: &Report) {
+pub(crate) fn assert_text(kind: &str, name: &str, sandbox: &Sandbox, report: &Report) {
     assert_stored(
         kind,
         name,
@@ -34,7 +34,7 @@ pub fn assert_text(kind: &str, name: &str, sandbox: &Sandbox, report: &Report) {
 }
 
 /// The same for any text.
-pub fn assert_stored(kind: &str, name: &str, text: &str) {
+pub(crate) fn assert_stored(kind: &str, name: &str, text: &str) {
     let mut settings = insta::Settings::new();
     settings.set_snapshot_path(in_project("tests/cases/snapshots").join(kind));
     settings.set_prepend_module_to_snapshot(false);

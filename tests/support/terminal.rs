@@ -17,7 +17,7 @@ const END_OF_FRAME: &[u8] = b"\x1b[?25l";
 /// Only so that a broken program fails the test and does not hang it.
 const PATIENCE_MS: u16 = 60_000;
 
-pub struct Terminal {
+pub(crate) struct Terminal {
     master: File,
     slave: OwnedFd,
     pub child: Child,
@@ -27,13 +27,17 @@ pub struct Terminal {
 
 impl Terminal {
     /// Returns once the TUI has drawn its first frame.
-    pub fn start(sandbox: &Sandbox, arguments: &str, size: (u16, u16)) -> Self {
+    pub(crate) fn start(sandbox: &Sandbox, arguments: &str, size: (u16, u16)) -> Self {
         let mut terminal = Self::start_plain(sandbox, arguments, size);
         terminal.next_frame();
         terminal
     }
 
-    pub fn start_plain(sandbox: &Sandbox, arguments: &str, (width, height): (u16, u16)) -> Self {
+    pub(crate) fn start_plain(
+        sandbox: &Sandbox,
+        arguments: &str,
+        (width, height): (u16, u16),
+    ) -> Self {
         let pair = openpty(
             &Winsize {
                 ws_col: width,
@@ -92,7 +96,7 @@ impl Terminal {
         }
     }
 
-    pub fn screen(&self) -> String {
+    pub(crate) fn screen(&self) -> String {
         let rows = self
             .parser
             .screen()
@@ -101,18 +105,18 @@ impl Terminal {
         rows.collect::<Vec<_>>().join("\n")
     }
 
-    pub fn send(&mut self, bytes: &str) -> &mut Self {
+    pub(crate) fn send(&mut self, bytes: &str) -> &mut Self {
         self.master.write_all(bytes.as_bytes()).unwrap();
         self.next_frame();
         self
     }
 
-    pub fn press(&mut self, keys: &str) -> &mut Self {
+    pub(crate) fn press(&mut self, keys: &str) -> &mut Self {
         keys.chars()
             .fold(self, |terminal, key| terminal.send(&key.to_string()))
     }
 
-    pub fn wait_for(&mut self, text: &str) -> &mut Self {
+    pub(crate) fn wait_for(&mut self, text: &str) -> &mut Self {
         while !self.screen().contains(text) {
             self.next_frame();
         }
@@ -120,7 +124,7 @@ impl Terminal {
     }
 
     /// Until the spinner in the header has gone.
-    pub fn wait_until_idle(&mut self) -> &mut Self {
+    pub(crate) fn wait_until_idle(&mut self) -> &mut Self {
         let is_spinner = |c: char| ('\u{2801}'..='\u{28ff}').contains(&c);
         while self.screen().contains(is_spinner) {
             self.next_frame();
@@ -128,7 +132,7 @@ impl Terminal {
         self
     }
 
-    pub fn is_coloured(&self, text: &str) -> bool {
+    pub(crate) fn is_coloured(&self, text: &str) -> bool {
         let screen = self.screen();
         let (row, line) = (0..)
             .zip(screen.lines())
@@ -140,19 +144,19 @@ impl Terminal {
     }
 
     /// For plain text, which has no frames.
-    pub fn wait_for_line(&mut self, text: &str) {
+    pub(crate) fn wait_for_line(&mut self, text: &str) {
         while !self.screen().contains(text) {
             assert!(self.read(PATIENCE_MS), "no {text} in:\n{}", self.screen());
         }
     }
 
     /// Waits for the end, and checks that the terminal is as it was found.
-    pub fn finish(self, keys: &str) -> ExitStatus {
+    pub(crate) fn finish(self, keys: &str) -> ExitStatus {
         self.finish_with_text(keys, "")
     }
 
     /// The same, and that `text` is left on the ordinary screen.
-    pub fn finish_with_text(mut self, keys: &str, text: &str) -> ExitStatus {
+    pub(crate) fn finish_with_text(mut self, keys: &str, text: &str) -> ExitStatus {
         self.master.write_all(keys.as_bytes()).unwrap();
         let status = loop {
             let status = self.child.try_wait().unwrap();

@@ -18,11 +18,11 @@ const TOOLKITS: [(u32, &str, &str); 3] = [
     (11, "cuda11", "lib64"),
 ];
 
-pub fn cache() -> &'static Path {
+pub(crate) fn cache() -> &'static Path {
     &CACHE
 }
 
-pub fn toolkit(major: u32) -> PathBuf {
+pub(crate) fn toolkit(major: u32) -> PathBuf {
     let top = CACHE.join(TOOLKITS.iter().find(|(own, ..)| *own == major).unwrap().1);
     assert!(
         top.exists(),
@@ -31,7 +31,7 @@ pub fn toolkit(major: u32) -> PathBuf {
     top
 }
 
-pub fn variables() -> Vec<(String, String)> {
+pub(crate) fn variables() -> Vec<(String, String)> {
     let mut variables = vec![(
         "CUOBJDUMP".into(),
         CACHE.join("cuda12/bin/cuobjdump").display().to_string(),

@@ -6,10 +6,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-pub type Tree = BTreeMap<PathBuf, String>;
+pub(crate) type Tree = BTreeMap<PathBuf, String>;
 
 /// Each path with its content, kind, mode, owner, time, extended attributes, and its other hard links.
-pub fn of(top: &Path) -> Tree {
+pub(crate) fn of(top: &Path) -> Tree {
     let mut first_names = BTreeMap::new();
     let walk = walkdir::WalkDir::new(top).sort_by_file_name();
     let describe = |path: PathBuf| {
@@ -44,7 +44,7 @@ pub fn of(top: &Path) -> Tree {
 }
 
 #[track_caller]
-pub fn assert_unchanged(before: &Tree, top: &Path, case: &str) {
+pub(crate) fn assert_unchanged(before: &Tree, top: &Path, case: &str) {
     let now = of(top);
     for path in before.keys().chain(now.keys()) {
         assert_eq!(

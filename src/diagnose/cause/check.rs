@@ -11,7 +11,7 @@ use crate::diagnose::package::Package;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 #[expect(dead_code, reason = "build/main.rs reads the name, fields and cases")]
-pub struct Check {
+pub(crate) struct Check {
     /// The variant of `Cause`.
     pub name: String,
     /// Each field's name and Rust type.
@@ -38,20 +38,20 @@ pub struct Check {
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-pub enum Title {
+pub(crate) enum Title {
     Always(String),
     When(String, String),
 }
 
 impl Title {
-    pub fn conditions(&self) -> &str {
+    pub(crate) fn conditions(&self) -> &str {
         match self {
             Self::Always(_) => "",
             Self::When(conditions, _) => conditions,
         }
     }
 
-    pub fn text(&self) -> &str {
+    pub(crate) fn text(&self) -> &str {
         match self {
             Self::Always(text) | Self::When(_, text) => text,
         }
@@ -60,7 +60,7 @@ impl Title {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Advice {
+pub(crate) struct Advice {
     /// Conditions that must all hold; `wording/terms.rs` lists them.
     #[serde(default)]
     pub when: String,
@@ -85,7 +85,7 @@ pub struct Advice {
 /// A message that points to a cause.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Signature {
+pub(crate) struct Signature {
     /// Matched against the log with its lines joined by spaces. Named groups are the cause's fields.
     #[serde(default)]
     pattern: String,
@@ -133,7 +133,7 @@ const BEFORE_A_CODE: [&str; 13] = [
 ];
 
 impl Signature {
-    pub fn pattern(&self) -> String {
+    pub(crate) fn pattern(&self) -> String {
         let Some(code) = self.code else {
             return self.pattern.clone();
         };

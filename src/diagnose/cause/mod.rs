@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 use strum::VariantArray;
 
-pub use check::{Advice, Check, Signature};
+pub(crate) use check::{Advice, Check, Signature};
 
 use crate::base::{PathBuf, Target, Version};
 
@@ -26,14 +26,14 @@ where
 }
 
 impl CauseId {
-    pub const ALL: &[Self] = Self::VARIANTS;
+    pub(crate) const ALL: &[Self] = Self::VARIANTS;
 
     /// The finding's id, such as `link.library-order`.
-    pub fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(self) -> &'static str {
         CHECK_FILES[self as usize].0
     }
 
-    pub fn check(self) -> &'static Check {
+    pub(crate) fn check(self) -> &'static Check {
         static PARSED: [OnceLock<Check>; CHECK_FILES.len()] =
             [const { OnceLock::new() }; CHECK_FILES.len()];
         let (id, text) = CHECK_FILES[self as usize];
@@ -42,28 +42,31 @@ impl CauseId {
         })
     }
 
-    pub fn is_of_driver(self) -> bool {
+    pub(crate) fn is_of_driver(self) -> bool {
         self.as_str().starts_with("driver.")
     }
 
-    pub fn is_of_link(self) -> bool {
+    pub(crate) fn is_of_link(self) -> bool {
         self.as_str().starts_with("link.")
     }
 }
 
 impl Cause {
-    pub fn id(&self) -> CauseId {
+    pub(crate) fn id(&self) -> CauseId {
         self.into()
     }
 
     /// The cause with these fields, as a signature captures them.
-    pub fn from_fields(id: CauseId, mut fields: Map<String, Value>) -> serde_json::Result<Self> {
+    pub(crate) fn from_fields(
+        id: CauseId,
+        mut fields: Map<String, Value>,
+    ) -> serde_json::Result<Self> {
         fields.insert("id".into(), id.as_str().into());
         serde_json::from_value(fields.into())
     }
 
     /// The fields that are known, by name, as templates read them.
-    pub fn fields(&self) -> Map<String, Value> {
+    pub(crate) fn fields(&self) -> Map<String, Value> {
         let Ok(Value::Object(mut fields)) = serde_json::to_value(self) else {
             unreachable!("every variant is a JSON object");
         };
@@ -72,7 +75,7 @@ impl Cause {
     }
 
     /// Takes the fields that are unknown here from another sighting of the same cause.
-    pub fn complete_from(&mut self, other: &Self) {
+    pub(crate) fn complete_from(&mut self, other: &Self) {
         let mut fields = other.fields();
         fields.extend(self.fields());
         if let Ok(completed) = Self::from_fields(self.id(), fields) {

@@ -23,7 +23,7 @@ fn short_name(symbol: &Undefined) -> String {
     shorten(&names::readable(&symbol.name), LONGEST_NAME).into_owned()
 }
 
-pub fn removed_api(name: &str, removal: &Removal) -> Cause {
+pub(crate) fn removed_api(name: &str, removal: &Removal) -> Cause {
     let earlier = cuda::releases()
         .iter()
         .rfind(|release| release.cuda < removal.version);
@@ -42,7 +42,7 @@ pub fn removed_api(name: &str, removal: &Removal) -> Cause {
 
 impl Group<'_> {
     /// The cause and what shows it. Each command adds the remedies that it can work out.
-    pub fn diagnosis(&self, evidence: &impl Evidence) -> Diagnosis {
+    pub(crate) fn diagnosis(&self, evidence: &impl Evidence) -> Diagnosis {
         let first = First {
             symbol: self.symbols[0],
             name: short_name(self.symbols[0]),
@@ -55,7 +55,7 @@ impl Group<'_> {
     }
 
     /// Who needs what.
-    pub fn needs(&self, evidence: &impl Evidence) -> Vec<String> {
+    pub(crate) fn needs(&self, evidence: &impl Evidence) -> Vec<String> {
         let needers: Vec<Option<String>> = self
             .symbols
             .iter()
@@ -194,7 +194,7 @@ impl Group<'_> {
         vec![line]
     }
 
-    pub fn files_left_off(&self) -> Vec<&Path> {
+    pub(crate) fn files_left_off(&self) -> Vec<&Path> {
         let files = self.reasons.iter().filter_map(|reason| match reason {
             Reason::LeftOff(file) | Reason::NotCompiled { source: file, .. } => {
                 Some(file.as_path())

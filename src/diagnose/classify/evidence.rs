@@ -6,7 +6,7 @@ use crate::observe::provider::Difference;
 
 /// A link, a loaded process, a listing of files and a log each answer what they can.
 /// Every question has "unknown" for its default answer.
-pub trait Evidence {
+pub(crate) trait Evidence {
     /// The file that needs the symbol, as a reader would name it.
     fn needer(&self, symbol: &Undefined) -> Option<String> {
         // gcc's temporary objects mean nothing to the user.
@@ -65,7 +65,7 @@ pub trait Evidence {
 
 /// One file of a library.
 #[derive(Clone, Debug, PartialEq)]
-pub struct LibraryCopy {
+pub(crate) struct LibraryCopy {
     /// As after `-l`.
     pub name: String,
     pub path: Option<PathBuf>,
@@ -74,7 +74,7 @@ pub struct LibraryCopy {
 }
 
 impl LibraryCopy {
-    pub fn named(name: &str) -> Self {
+    pub(crate) fn named(name: &str) -> Self {
         Self {
             name: name.into(),
             path: None,
@@ -83,7 +83,7 @@ impl LibraryCopy {
     }
 
     /// Its file's name, or `libname` where that is unknown.
-    pub fn file_name(&self) -> String {
+    pub(crate) fn file_name(&self) -> String {
         match self.path.as_ref().and_then(|path| path.file_name()) {
             Some(file) => file.into(),
             None => format!("lib{}", self.name),
@@ -92,13 +92,13 @@ impl LibraryCopy {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct LostDependency {
+pub(crate) struct LostDependency {
     pub needed_by: Option<String>,
     pub library: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Similar {
+pub(crate) struct Similar {
     pub obstacle: Obstacle,
     /// The file that holds it.
     pub file: Option<String>,
@@ -108,7 +108,7 @@ pub struct Similar {
 
 impl Similar {
     /// Where only the kind of obstacle is known.
-    pub fn somewhere(obstacle: Obstacle) -> Self {
+    pub(crate) fn somewhere(obstacle: Obstacle) -> Self {
         Self {
             obstacle,
             file: None,
@@ -119,7 +119,7 @@ impl Similar {
 
 /// What keeps a similar definition from being used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
+pub(crate) enum Obstacle {
     Differs(Difference),
     /// From CUDA 13, the host stub of a kernel template is local to its file.
     LocalStub,
@@ -130,14 +130,14 @@ pub enum Obstacle {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct DeviceDefinition {
+pub(crate) struct DeviceDefinition {
     pub file: Option<String>,
     pub obstacle: DeviceObstacle,
 }
 
 /// What keeps nvlink from using device code. It prints the same line for all of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DeviceObstacle {
+pub(crate) enum DeviceObstacle {
     /// The file is named in a way that nvcc does not pass on to nvlink.
     Unread,
     /// Its archive holds a device link of its own.

@@ -11,7 +11,7 @@ use crate::observe::provider::catalogue;
 use crate::observe::search::linker::library_name;
 
 /// The first symbol of a group, which the title names.
-pub struct First<'a> {
+pub(super) struct First<'a> {
     pub symbol: &'a Undefined,
     pub name: String,
     pub needed_by: Option<String>,
@@ -23,7 +23,7 @@ impl First<'_> {
         self.symbol.stage == Stage::DeviceLink
     }
 
-    pub fn unusable_on_device(self, definition: &DeviceDefinition) -> Cause {
+    pub(super) fn unusable_on_device(self, definition: &DeviceDefinition) -> Cause {
         let (file, symbol) = (definition.file.clone(), Some(self.name));
         let library_target = file
             .as_ref()
@@ -57,7 +57,7 @@ impl First<'_> {
         }
     }
 
-    pub fn unusable(self, similar: &Similar) -> Cause {
+    pub(super) fn unusable(self, similar: &Similar) -> Cause {
         let file = similar.file.clone();
         match similar.obstacle {
             Obstacle::Differs(Difference::Linkage) => self.other_linkage(similar),
@@ -119,7 +119,7 @@ impl First<'_> {
         }
     }
 
-    pub fn left_off(self, file: &Path) -> Cause {
+    pub(super) fn left_off(self, file: &Path) -> Cause {
         if library_name(file).is_some() {
             let case = self
                 .is_on_device()
@@ -142,7 +142,7 @@ impl First<'_> {
         }
     }
 
-    pub fn not_linked(self, copy: &LibraryCopy) -> Cause {
+    pub(super) fn not_linked(self, copy: &LibraryCopy) -> Cause {
         let case = if self.is_on_device() {
             Some(MissingLibraryCase::InDeviceLink)
         } else {
@@ -175,7 +175,7 @@ impl First<'_> {
         }
     }
 
-    pub fn other_version_loaded(self, linked: &LibraryCopy) -> Cause {
+    pub(super) fn other_version_loaded(self, linked: &LibraryCopy) -> Cause {
         let file = self.needed_by;
         match linked.name.as_str() {
             "cuda" | "nvidia-ml" if linked.path.is_none() => Cause::DriverTooOld {
@@ -206,7 +206,7 @@ impl First<'_> {
         }
     }
 
-    pub fn other_version_linked(
+    pub(super) fn other_version_linked(
         self,
         linked: &LibraryCopy,
         better: Option<&LibraryCopy>,
@@ -245,7 +245,7 @@ impl First<'_> {
         }
     }
 
-    pub fn removed(self) -> Cause {
+    pub(super) fn removed(self) -> Cause {
         match catalogue::removal(&self.symbol.name) {
             Some(removal) => removed_api(&self.symbol.name, removal),
             None => self.unknown(),
@@ -253,7 +253,7 @@ impl First<'_> {
     }
 
     /// The likeliest cause where nothing more is known.
-    pub fn unknown(self) -> Cause {
+    pub(super) fn unknown(self) -> Cause {
         let case = self
             .is_on_device()
             .then_some(MissingObjectCase::InDeviceLink);

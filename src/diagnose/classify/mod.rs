@@ -6,8 +6,8 @@ mod first;
 #[cfg(test)]
 mod tests;
 
-pub use cause::removed_api;
-pub use evidence::{
+pub(crate) use cause::removed_api;
+pub(crate) use evidence::{
     DeviceDefinition, DeviceObstacle, Evidence, LibraryCopy, LostDependency, Obstacle, Similar,
 };
 
@@ -18,7 +18,7 @@ use crate::observe::provider::Difference;
 use crate::observe::provider::catalogue::{self, Library};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Reason {
+pub(crate) enum Reason {
     /// This library has it, but the linker has passed it by then.
     TooEarly(String),
     LostDependency(LostDependency),
@@ -52,7 +52,7 @@ pub enum Reason {
 
 /// How the version of a library differs from the one that the code wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Skew {
+pub(crate) enum Skew {
     /// The source is fine, but was compiled with another toolkit than the library's.
     MixedToolkits,
     /// The library has dropped the function.
@@ -62,7 +62,7 @@ pub enum Skew {
 }
 
 /// The questions go from the nearest evidence to the farthest: the inputs, the project, the machine, the name.
-pub fn classify(symbol: &Undefined, evidence: &impl Evidence) -> Reason {
+pub(crate) fn classify(symbol: &Undefined, evidence: &impl Evidence) -> Reason {
     let reason = match symbol.stage {
         Stage::DeviceLink => on_device(symbol, evidence),
         Stage::Compile | Stage::Link | Stage::Load => on_host(symbol, evidence),
@@ -140,7 +140,7 @@ fn is_told_by_name(library: &Library) -> bool {
 }
 
 /// The version of glibc or libstdc++ that a symbol asks for.
-pub fn system_library_version(symbol: &Undefined) -> Option<&str> {
+pub(crate) fn system_library_version(symbol: &Undefined) -> Option<&str> {
     let version = symbol.version.as_deref()?;
     ["GLIBC_", "GLIBCXX_", "CXXABI_"]
         .iter()
@@ -223,7 +223,7 @@ fn on_device(symbol: &Undefined, evidence: &impl Evidence) -> Reason {
 }
 
 /// Symbols that one change would cure.
-pub struct Group<'a> {
+pub(crate) struct Group<'a> {
     /// That of the first symbol.
     pub reason: Reason,
     pub symbols: Vec<&'a Undefined>,
@@ -232,7 +232,10 @@ pub struct Group<'a> {
 }
 
 /// Classifies each symbol. The groups are in the order of their first symbols.
-pub fn classify_all<'a>(symbols: &[&'a Undefined], evidence: &impl Evidence) -> Vec<Group<'a>> {
+pub(crate) fn classify_all<'a>(
+    symbols: &[&'a Undefined],
+    evidence: &impl Evidence,
+) -> Vec<Group<'a>> {
     let mut groups: Vec<Group> = Vec::new();
     for &symbol in symbols {
         let reason = classify(symbol, evidence);

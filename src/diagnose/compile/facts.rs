@@ -12,13 +12,13 @@ use crate::observe::inventory::{Machine, Tool, Toolkit};
 const OTHER_HEADERS: [&str; 2] = ["samples/common/inc", "extras/CUPTI/include"];
 
 /// The host compiler that nvcc was told to use.
-pub struct NamedCompiler<'a> {
+pub(crate) struct NamedCompiler<'a> {
     pub compiler: &'a str,
     /// The variable that names it, unless the command does.
     pub variable: Option<&'static str>,
 }
 
-pub struct CompileFacts<'a> {
+pub(crate) struct CompileFacts<'a> {
     pub command: &'a Command,
     /// The toolkit of the command's nvcc.
     pub toolkit: Option<&'a Toolkit>,
@@ -26,7 +26,7 @@ pub struct CompileFacts<'a> {
 }
 
 impl<'a> CompileFacts<'a> {
-    pub fn new(machine: &'a Machine, command: &'a Command) -> Self {
+    pub(crate) fn new(machine: &'a Machine, command: &'a Command) -> Self {
         Self {
             command,
             toolkit: machine.toolkit_of_nvcc(command),
@@ -34,24 +34,24 @@ impl<'a> CompileFacts<'a> {
         }
     }
 
-    pub fn gpu(&self) -> Option<Capability> {
+    pub(crate) fn gpu(&self) -> Option<Capability> {
         self.machine.capability()
     }
 
     /// The toolkits that can compile, apart from the command's own, the best first.
-    pub fn other_toolkits(&self) -> Vec<&'a Toolkit> {
+    pub(crate) fn other_toolkits(&self) -> Vec<&'a Toolkit> {
         World::of_machine(self.machine).others(self.toolkit)
     }
 
     /// What the planner offers for a cause, given the toolkit and the host compiler that the command uses.
-    pub fn plan(&self, cause: &Cause) -> Vec<Change> {
+    pub(crate) fn plan(&self, cause: &Cause) -> Vec<Change> {
         self.toolkit
             .map(|toolkit| self.plan_with(cause, toolkit))
             .unwrap_or_default()
     }
 
     /// The same for a command that is going to use this toolkit.
-    pub fn plan_with(&self, cause: &Cause, toolkit: &Toolkit) -> Vec<Change> {
+    pub(crate) fn plan_with(&self, cause: &Cause, toolkit: &Toolkit) -> Vec<Change> {
         let host = &self.machine.host;
         let named_compiler = self.named_compiler().map(|named| named.compiler.to_owned());
         let current = host
@@ -71,7 +71,7 @@ impl<'a> CompileFacts<'a> {
     }
 
     /// The flags that nvcc takes from NVCC_PREPEND_FLAGS or NVCC_APPEND_FLAGS.
-    pub fn flags_in(&self, variable: &str) -> Option<&'a str> {
+    pub(crate) fn flags_in(&self, variable: &str) -> Option<&'a str> {
         let is_read = self.command.is_nvcc()
             && self
                 .toolkit
@@ -82,7 +82,7 @@ impl<'a> CompileFacts<'a> {
     }
 
     /// nvcc takes the last `-ccbin`, and puts the variables' flags before and after the command's.
-    pub fn named_compiler(&self) -> Option<NamedCompiler<'a>> {
+    pub(crate) fn named_compiler(&self) -> Option<NamedCompiler<'a>> {
         let in_flags = |variable| {
             let last = regex!(r".*(?:-ccbin|--compiler-bindir)[= ]+(\S+)");
             Some(NamedCompiler {
@@ -103,7 +103,7 @@ impl<'a> CompileFacts<'a> {
     }
 
     /// Whether the command calls nvcc in its toolkit's own bin directory, where its parts should be.
-    pub fn calls_nvcc_in_place(&self) -> bool {
+    pub(crate) fn calls_nvcc_in_place(&self) -> bool {
         let host = &self.machine.host;
         let called = self
             .command
@@ -113,7 +113,7 @@ impl<'a> CompileFacts<'a> {
     }
 
     /// The command's program, if that is a symbolic link.
-    pub fn program_if_link(&self) -> Option<PathBuf> {
+    pub(crate) fn program_if_link(&self) -> Option<PathBuf> {
         let host = &self.machine.host;
         self.command
             .program_path(host)
@@ -121,7 +121,7 @@ impl<'a> CompileFacts<'a> {
     }
 
     /// The directory that has a header: in the command's own toolkit, or else in any.
-    pub fn find_header(&self, header: &str) -> Option<(&'a Toolkit, PathBuf)> {
+    pub(crate) fn find_header(&self, header: &str) -> Option<(&'a Toolkit, PathBuf)> {
         for toolkit in self.toolkit.into_iter().chain(self.machine.toolkits()) {
             let mut directories = Vec::new();
             if let Some(include) = &toolkit.include {
@@ -140,14 +140,14 @@ impl<'a> CompileFacts<'a> {
 
     /// A relative path is taken from where the command runs.
     /// Where PyTorch has a header, or one of NVIDIA's wheels for the toolkit's major version.
-    pub fn header_in_wheels(&self, header: &str) -> Option<PathBuf> {
+    pub(crate) fn header_in_wheels(&self, header: &str) -> Option<PathBuf> {
         let cuda = self.toolkit.and_then(Toolkit::release).map(|it| it.major());
         self.machine
             .python()
             .directory_of_header(&self.machine.host, header, cuda)
     }
 
-    pub fn exists(&self, path: &Path) -> bool {
+    pub(crate) fn exists(&self, path: &Path) -> bool {
         self.machine.host.exists(self.command.directory.join(path))
     }
 }
@@ -155,7 +155,7 @@ impl<'a> CompileFacts<'a> {
 #[cfg(test)]
 impl<'a> CompileFacts<'a> {
     /// With the machine's first toolkit for the command's own.
-    pub fn with_first_toolkit(machine: &'a Machine, command: &'a Command) -> Self {
+    pub(crate) fn with_first_toolkit(machine: &'a Machine, command: &'a Command) -> Self {
         Self {
             command,
             toolkit: machine.toolkits().first(),

@@ -4,9 +4,9 @@ mod facts;
 mod recognise;
 mod rules;
 
-pub use facts::CompileFacts;
-pub use recognise::recognise;
-pub use rules::with_remedies;
+pub(crate) use facts::CompileFacts;
+pub(crate) use recognise::recognise;
+pub(crate) use rules::with_remedies;
 
 use super::cause::Cause;
 use super::{Diagnosis, fold};
@@ -15,7 +15,7 @@ use crate::observe::command::Command;
 use crate::observe::messages::Text;
 
 /// The fault of a command whose program does not exist.
-pub fn absent_program(command: &Command) -> Diagnosis {
+pub(crate) fn absent_program(command: &Command) -> Diagnosis {
     let seen = format!("{} does not exist", command.program);
     if !command.is_nvcc() {
         return Diagnosis::new(Cause::HostNotFound {
@@ -44,7 +44,7 @@ pub fn absent_program(command: &Command) -> Diagnosis {
 }
 
 /// The errors in a failed command's output, each with its remedies.
-pub fn faults(facts: &CompileFacts, output: &Text) -> Vec<Diagnosis> {
+pub(crate) fn faults(facts: &CompileFacts, output: &Text) -> Vec<Diagnosis> {
     let errors = recognise(output)
         .into_iter()
         .map(|found| found.diagnosis)

@@ -15,7 +15,7 @@ use crate::observe::provider::{catalogue, owners};
 use crate::observe::search::linker;
 
 /// Every known message in a text, and the names that a compiler misses because they came or went.
-pub fn recognise(text: &Text) -> Vec<Match> {
+pub(crate) fn recognise(text: &Text) -> Vec<Match> {
     let mut matches = Vec::new();
     for found in signatures::recognise(text) {
         if let Some(diagnosis) = refine(found.diagnosis) {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum BuildSystem {
+pub(crate) enum BuildSystem {
     Simulink,
     GpuCoder,
     Mex,
@@ -20,7 +20,7 @@ pub enum BuildSystem {
 
 impl BuildSystem {
     /// Where its user makes an edit.
-    pub fn place(self) -> &'static str {
+    pub(crate) fn place(self) -> &'static str {
         match self {
             Self::Simulink => "Simulink",
             Self::GpuCoder => "GPU Coder",
@@ -36,7 +36,7 @@ impl BuildSystem {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Build {
+pub(crate) struct Build {
     /// The one that the user edits first, then those that it drives.
     pub systems: Vec<BuildSystem>,
     /// The name that the build gives to what failed.
@@ -51,14 +51,14 @@ pub struct Build {
 
 impl Build {
     /// Such a makefile is written anew for each build, so only a setting in MATLAB lasts.
-    pub fn is_generated_by_matlab(&self) -> bool {
+    pub(crate) fn is_generated_by_matlab(&self) -> bool {
         matches!(
             self.systems.first(),
             Some(BuildSystem::GpuCoder | BuildSystem::Simulink)
         )
     }
 
-    pub fn with(system: BuildSystem) -> Self {
+    pub(crate) fn with(system: BuildSystem) -> Self {
         Self {
             systems: vec![system],
             ..Self::default()

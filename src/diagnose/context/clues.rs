@@ -12,9 +12,9 @@ use crate::observe::python::table;
 
 /// Each by its name in assets/clues.toml.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Clues(BTreeMap<&'static str, String>);
+pub(crate) struct Clues(BTreeMap<&'static str, String>);
 
-pub fn table() -> &'static BTreeMap<String, Vec<String>> {
+pub(crate) fn table() -> &'static BTreeMap<String, Vec<String>> {
     asset!(BTreeMap<String, Vec<String>>, "clues.toml")
 }
 
@@ -32,7 +32,7 @@ static PATTERNS: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
 });
 
 impl Clues {
-    pub fn of_log(text: &str, gpu: Option<Capability>) -> Self {
+    pub(crate) fn of_log(text: &str, gpu: Option<Capability>) -> Self {
         let mut clues = Self::default();
         for (name, pattern) in PATTERNS.iter() {
             if clues.get(name).is_none() {
@@ -45,27 +45,27 @@ impl Clues {
         clues
     }
 
-    pub fn of_board(l4t: Option<&Version>) -> Self {
+    pub(crate) fn of_board(l4t: Option<&Version>) -> Self {
         let mut clues = Self::default();
         clues.add("l4t", l4t.map(Version::major));
         clues.derive_for_jetson();
         clues
     }
 
-    pub fn get(&self, name: &str) -> Option<&str> {
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
     }
 
-    pub fn version(&self, name: &str) -> Option<Version> {
+    pub(crate) fn version(&self, name: &str) -> Option<Version> {
         Version::leading(self.get(name)?)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&'static str, &str)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&'static str, &str)> {
         self.0.iter().map(|(name, value)| (*name, value.as_str()))
     }
 
     /// What is known here stays.
-    pub fn learn_from(&mut self, other: &Self) {
+    pub(crate) fn learn_from(&mut self, other: &Self) {
         other
             .iter()
             .for_each(|(name, value)| self.add(name, Some(value)));

@@ -15,14 +15,14 @@ use crate::observe::messages::Text;
 
 /// The pattern for a Jetson in a log; `{jetson}` in a signature stands for it. Each name must be a word of
 /// its own: "degraded" is no Tegra, "RTX2080" no TX2, and `xavier_uniform_` no Xavier.
-pub const JETSON_WORDS: &str = concat!(
+pub(crate) const JETSON_WORDS: &str = concat!(
     r"(?:(?i-u:jetson|nvidia-jetpack|jetpack[ _-]?[0-9])|JetPack|dustynv/|NvRm|NvMedia|nvdla|",
     r"targets/aarch64-linux|aarch64-linux-gnu/nvidia|(?:^|[^A-Za-z0-9])",
     r"(?:[Tt]egra|[lL]4[tT]|TX2|Orin|(?i-u:(?:xavier|orin)[ -](?:nx|agx|nano)|agx[ -](?:xavier|orin)))",
     r"(?:$|[^a-z]))"
 );
 /// What only a log from Windows holds; `{windows}` in a signature stands for it.
-pub const WINDOWS_WORDS: &str = concat!(
+pub(crate) const WINDOWS_WORDS: &str = concat!(
     r"(?:(?:^|[^A-Za-z0-9])[A-H]:[\\/][A-Za-z_]|mexw64|[a-z0-9_]\.(?:dll|vcxproj|pyd)(?:$|[^a-z])|cl\.exe|MSVC|",
     r"LNK[0-9]{4}|WinError|DLL load|MinGW|Visual (?:Studio (?:1|20|Comm|Prof)|C\+\+)|",
     r"(?:^|[ (:])Win(?:dows)? ?(?:7|10|11)(?:$|[^0-9.])|^Windows[, ])"
@@ -154,7 +154,7 @@ const DISTRIBUTIONS: [(Distribution, PackageManager, &[&str]); 5] = [
 ];
 
 impl Context {
-    pub fn of_log(text: &Text) -> Self {
+    pub(crate) fn of_log(text: &Text) -> Self {
         let (flat, source) = (text.flat.as_str(), Source::WordInLog);
         let mut context = Self::default();
         if names_a_jetson(flat) {
@@ -194,7 +194,7 @@ impl Context {
 }
 
 impl Build {
-    pub fn of_log(text: &Text) -> Self {
+    pub(crate) fn of_log(text: &Text) -> Self {
         let named = BUILD_SYSTEMS
             .iter()
             .filter(|(_, signs)| has_any(&text.flat, signs));

@@ -7,7 +7,7 @@ use crate::observe::inventory::tables::cuda::{self, LastDriver};
 use crate::observe::inventory::{BoardKind, Gpu, Machine};
 
 impl Context {
-    pub fn of_machine(machine: &Machine) -> Self {
+    pub(crate) fn of_machine(machine: &Machine) -> Self {
         let mut context = Self::default();
         let seen = Source::Observation;
         context

@@ -6,7 +6,7 @@ use crate::observe::python::{Interpreter, Manager};
 
 /// The default is the pip of the `python3` on PATH.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Installer {
+pub(crate) struct Installer {
     pub is_uv: bool,
     /// The interpreter, where `python3` is another.
     pub python: Option<PathBuf>,
@@ -16,7 +16,7 @@ pub struct Installer {
 }
 
 impl Installer {
-    pub fn of(interpreter: &Interpreter) -> Self {
+    pub(crate) fn of(interpreter: &Interpreter) -> Self {
         let is_of_uv = interpreter.manager == Manager::Uv;
         Self {
             is_uv: is_of_uv && (interpreter.has_uv || !interpreter.has_pip),
@@ -30,11 +30,11 @@ impl Installer {
         }
     }
 
-    pub fn install(&self) -> String {
+    pub(crate) fn install(&self) -> String {
         self.line("install", " --user --break-system-packages")
     }
 
-    pub fn uninstall(&self) -> String {
+    pub(crate) fn uninstall(&self) -> String {
         let verb = if self.is_uv {
             "uninstall"
         } else {

@@ -1,17 +1,17 @@
 //! Who is asking. Every fix is spelled for a [`Context`].
 
 mod build;
-pub mod clues;
+pub(crate) mod clues;
 mod from_log;
 mod from_machine;
 mod installer;
 
 use serde::Deserialize;
 
-pub use build::{Build, BuildSystem};
-pub use clues::Clues;
-pub use from_log::{JETSON_WORDS, WINDOWS_WORDS};
-pub use installer::Installer;
+pub(crate) use build::{Build, BuildSystem};
+pub(crate) use clues::Clues;
+pub(crate) use from_log::{JETSON_WORDS, WINDOWS_WORDS};
+pub(crate) use installer::Installer;
 
 use crate::base::{Capability, Path, PathBuf, Version};
 use crate::observe::inventory::tables::cuda::LastDriver;
@@ -19,7 +19,7 @@ use crate::observe::inventory::{Layout, Toolkit};
 
 /// Where something was learnt. A later variant outranks an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Source {
+pub(crate) enum Source {
     /// A word that stands somewhere in a log.
     WordInLog,
     /// A message that only such a system prints.
@@ -32,7 +32,7 @@ pub enum Source {
 
 /// A value with its source, or nothing while it is unknown.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Field<T>(Option<(T, Source)>);
+pub(crate) struct Field<T>(Option<(T, Source)>);
 
 impl<T> Default for Field<T> {
     fn default() -> Self {
@@ -41,16 +41,16 @@ impl<T> Default for Field<T> {
 }
 
 impl<T: Clone> Field<T> {
-    pub fn get(&self) -> Option<&T> {
+    pub(crate) fn get(&self) -> Option<&T> {
         self.0.as_ref().map(|(value, _)| value)
     }
 
-    pub fn get_mut(&mut self) -> Option<&mut T> {
+    pub(crate) fn get_mut(&mut self) -> Option<&mut T> {
         self.0.as_mut().map(|(value, _)| value)
     }
 
     /// Takes the value, unless one from as good a source is known.
-    pub fn learn(&mut self, value: T, source: Source) {
+    pub(crate) fn learn(&mut self, value: T, source: Source) {
         if self.0.as_ref().is_none_or(|(_, known)| source > *known) {
             self.0 = Some((value, source));
         }
@@ -64,7 +64,7 @@ impl<T: Clone> Field<T> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Os {
+pub(crate) enum Os {
     Linux,
     Wsl,
     /// Only a log can come from there.
@@ -72,7 +72,7 @@ pub enum Os {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Distribution {
+pub(crate) enum Distribution {
     Debian,
     Ubuntu,
     Fedora,
@@ -83,7 +83,7 @@ pub enum Distribution {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PackageManager {
+pub(crate) enum PackageManager {
     Apt,
     Dnf,
     Pacman,
@@ -92,7 +92,7 @@ pub enum PackageManager {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Board {
+pub(crate) enum Board {
     Pc,
     /// A Tegra with JetPack's packages.
     Jetson,
@@ -104,7 +104,7 @@ pub enum Board {
 
 /// What a fix needs to know of a toolkit.
 #[derive(Clone, Debug, PartialEq)]
-pub struct ToolkitRef {
+pub(crate) struct ToolkitRef {
     pub path: PathBuf,
     pub release: Option<Version>,
     pub layout: Layout,
@@ -127,7 +127,7 @@ impl From<&Toolkit> for ToolkitRef {
 }
 
 impl ToolkitRef {
-    pub fn bin(&self) -> Option<&Path> {
+    pub(crate) fn bin(&self) -> Option<&Path> {
         self.nvcc.as_deref()?.parent()
     }
 }
@@ -144,7 +144,7 @@ impl std::fmt::Display for ToolkitRef {
 /// One fact about where a fault shows, as a signature or a rule states it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Circumstance {
+pub(crate) enum Circumstance {
     Jetson,
     Container,
     Wsl,
@@ -156,7 +156,7 @@ pub enum Circumstance {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Context {
+pub(crate) struct Context {
     pub os: Field<Os>,
     pub distribution: Field<Distribution>,
     /// The system's own. A toolkit from conda or pip gets its parts from there instead.
@@ -182,7 +182,7 @@ pub struct Context {
 
 impl Context {
     /// Takes from `other` what is unknown here, or known there from a better source.
-    pub fn learn_from(&mut self, other: &Self) {
+    pub(crate) fn learn_from(&mut self, other: &Self) {
         // A log from Windows was not written on the machine that reads it.
         if self.is_windows() && other.is_observed() {
             return;
@@ -203,11 +203,11 @@ impl Context {
         self.in_matlab.learn_from(&other.in_matlab);
     }
 
-    pub fn observe(&mut self, circumstance: Circumstance) {
+    pub(crate) fn observe(&mut self, circumstance: Circumstance) {
         self.learn(circumstance, Source::Observation);
     }
 
-    pub fn learn(&mut self, circumstance: Circumstance, source: Source) {
+    pub(crate) fn learn(&mut self, circumstance: Circumstance, source: Source) {
         match circumstance {
             Circumstance::Jetson => {
                 self.board.learn(Board::Jetson, source);
@@ -231,19 +231,19 @@ impl Context {
     }
 
     /// Makes this the toolkit that fixes are spelled for.
-    pub fn observe_toolkit(&mut self, toolkit: &Toolkit) {
+    pub(crate) fn observe_toolkit(&mut self, toolkit: &Toolkit) {
         self.toolkit.learn(toolkit.into(), Source::Observation);
         if let Some(release) = toolkit.release() {
             self.cuda.learn(release, Source::Observation);
         }
     }
 
-    pub fn observe_gpus(&mut self, gpus: &[Capability]) {
+    pub(crate) fn observe_gpus(&mut self, gpus: &[Capability]) {
         self.gpus.learn(gpus.to_vec(), Source::Observation);
     }
 
     /// Names what the build calls the file at fault, and keeps what else is known of the build.
-    pub fn observe_build_target(&mut self, target: &str) {
+    pub(crate) fn observe_build_target(&mut self, target: &str) {
         self.build.learn(Build::default(), Source::WordInLog);
         if let Some(build) = self.build.get_mut() {
             build.target = Some(target.into());
@@ -251,38 +251,38 @@ impl Context {
     }
 
     /// Whether the machine itself was seen, and not only a log.
-    pub fn is_observed(&self) -> bool {
+    pub(crate) fn is_observed(&self) -> bool {
         matches!(self.board.0, Some((_, source)) if source >= Source::Observation)
     }
 
     /// Whether no driver update can bring this release of CUDA to the GPUs.
-    pub fn is_past_last_driver(&self, cuda: Option<&str>) -> bool {
+    pub(crate) fn is_past_last_driver(&self, cuda: Option<&str>) -> bool {
         let both = self.last_driver.get().zip(cuda.and_then(Version::leading));
         both.is_some_and(|(last, cuda)| cuda.exceeds(&last.cuda))
     }
 
     /// What a command that needs root begins with. A container's user is mostly root, and has no sudo.
-    pub fn sudo(&self) -> &'static str {
+    pub(crate) fn sudo(&self) -> &'static str {
         if self.is_container() { "" } else { "sudo " }
     }
 
-    pub fn is_tegra(&self) -> bool {
+    pub(crate) fn is_tegra(&self) -> bool {
         self.board.get().is_some_and(|board| *board != Board::Pc)
     }
 
-    pub fn is_windows(&self) -> bool {
+    pub(crate) fn is_windows(&self) -> bool {
         self.os.get() == Some(&Os::Windows)
     }
 
-    pub fn is_container(&self) -> bool {
+    pub(crate) fn is_container(&self) -> bool {
         self.in_container.get() == Some(&true)
     }
 
-    pub fn is_python(&self) -> bool {
+    pub(crate) fn is_python(&self) -> bool {
         self.in_python.get() == Some(&true)
     }
 
-    pub fn is_matlab(&self) -> bool {
+    pub(crate) fn is_matlab(&self) -> bool {
         self.in_matlab.get() == Some(&true)
     }
 }

@@ -6,7 +6,7 @@ use crate::diagnose::{Diagnosis, Severity, Verdict};
 use crate::observe::inventory::Inventory;
 
 /// Nothing if the GPU has its device files.
-pub fn without_device(inventory: &Inventory) -> Option<Diagnosis> {
+pub(super) fn without_device(inventory: &Inventory) -> Option<Diagnosis> {
     let module = inventory.driver.unloaded_module.as_ref()?;
     let seen = "the driver's library is here, but /dev has no device file of the GPU";
     let cause = match inventory.system.container {
@@ -21,7 +21,7 @@ pub fn without_device(inventory: &Inventory) -> Option<Diagnosis> {
 }
 
 /// JetPack 7 installs the libcuda of both Orin and Thor, and picks one at boot.
-pub fn with_other_socs_driver(inventory: &Inventory) -> Option<Diagnosis> {
+pub(super) fn with_other_socs_driver(inventory: &Inventory) -> Option<Diagnosis> {
     let driver = &inventory.driver;
     let (loaded, own) = driver
         .library
@@ -44,7 +44,7 @@ pub fn with_other_socs_driver(inventory: &Inventory) -> Option<Diagnosis> {
     )
 }
 
-pub fn power_mode(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn power_mode(inventory: &Inventory, verdict: &mut Verdict) {
     let (Some(present), Some(faster)) = (&inventory.board.power_mode, &inventory.board.faster_mode)
     else {
         return;

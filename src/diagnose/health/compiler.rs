@@ -9,7 +9,7 @@ use crate::diagnose::{Diagnosis, Verdict};
 use crate::observe::inventory::tables::cuda::{self, GlibcClash};
 use crate::observe::inventory::{Inventory, Layout, Toolkit};
 
-pub fn host_compiler(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn host_compiler(inventory: &Inventory, verdict: &mut Verdict) {
     let Some(toolkit) = inventory.toolkit().filter(|toolkit| toolkit.nvcc.is_some()) else {
         return;
     };
@@ -79,7 +79,7 @@ fn absent(inventory: &Inventory, toolkit: &Toolkit) -> Diagnosis {
     .error_if(inventory.is_live())
 }
 
-pub fn glibc(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn glibc(inventory: &Inventory, verdict: &mut Verdict) {
     let Some(toolkit) = inventory.toolkit().filter(|toolkit| toolkit.nvcc.is_some()) else {
         return;
     };

@@ -7,7 +7,7 @@ use crate::diagnose::cause::{
 use crate::diagnose::{Diagnosis, Severity, Verdict};
 use crate::observe::inventory::{Docker, Inventory, docker};
 
-pub fn docker(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn docker(inventory: &Inventory, verdict: &mut Verdict) {
     let Some(docker) = inventory
         .docker
         .as_ref()
@@ -85,7 +85,7 @@ fn on_tegra(inventory: &Inventory, docker: &Docker) -> Option<Diagnosis> {
 }
 
 /// Inside a container on a Jetson.
-pub fn image(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn image(inventory: &Inventory, verdict: &mut Verdict) {
     let board = &inventory.board;
     if let (Some(host), Some(image)) = (&board.l4t, &board.image_l4t) {
         let case = if image.major() == L4T_OF_JETPACK_4 {

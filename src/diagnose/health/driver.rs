@@ -56,7 +56,7 @@ fn missing(inventory: &Inventory, is_wanted: bool) -> Diagnosis {
     }
 }
 
-pub fn presence(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn presence(inventory: &Inventory, verdict: &mut Verdict) {
     let driver = &inventory.driver;
     let library = driver.library.as_deref().unwrap_or("libcuda.so.1".as_ref());
     let fault = match driver.library_state {
@@ -177,7 +177,7 @@ fn module_fault(inventory: &Inventory, library: &Path) -> Option<Diagnosis> {
     None
 }
 
-pub fn halves(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn halves(inventory: &Inventory, verdict: &mut Verdict) {
     let driver = &inventory.driver;
     let (Some(module), Some(library)) = (&driver.module_version, &driver.library_version) else {
         return;
@@ -213,7 +213,7 @@ pub fn halves(inventory: &Inventory, verdict: &mut Verdict) {
     }
 }
 
-pub fn devices(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn devices(inventory: &Inventory, verdict: &mut Verdict) {
     let driver = &inventory.driver;
     if let Some(first) = driver.denied_nodes.first() {
         let groups: BTreeSet<&str> = driver
@@ -257,7 +257,11 @@ pub(super) fn runs_machine_code(supported: &Version, needed: &Version) -> bool {
     needed.major() == supported.major() && needed.major() >= FIRST_WITH_MINOR_COMPATIBILITY
 }
 
-pub fn too_old(supported: &Version, needed: &Version, case: Option<DriverTooOldCase>) -> Diagnosis {
+pub(crate) fn too_old(
+    supported: &Version,
+    needed: &Version,
+    case: Option<DriverTooOldCase>,
+) -> Diagnosis {
     let branch = cuda::release(needed).map(|release| release.driver);
     Diagnosis::new(Cause::DriverTooOld {
         supported: Some(supported.clone()),
@@ -278,7 +282,7 @@ fn build_machine_code(inventory: &Inventory, toolkit: &Toolkit) -> Option<Change
     Some(Change::set_targets(targets.collect()))
 }
 
-pub fn against_toolkit(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn against_toolkit(inventory: &Inventory, verdict: &mut Verdict) {
     let driver = &inventory.driver;
     let (Some(toolkit), Some(supported)) = (inventory.toolkit(), &driver.cuda) else {
         return;

@@ -11,7 +11,7 @@ use crate::observe::inventory::{Framework, Inventory};
 /// Enough for the targets of a build for every GPU.
 const TARGETS_SHOWN: usize = 12;
 
-pub fn cudnn(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn cudnn(inventory: &Inventory, verdict: &mut Verdict) {
     let copies: Vec<_> = inventory
         .libraries
         .iter()
@@ -50,7 +50,7 @@ fn name_of(framework: &Framework) -> String {
     }
 }
 
-pub fn opencv(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn opencv(inventory: &Inventory, verdict: &mut Verdict) {
     let frameworks = inventory.frameworks.iter();
     for opencv in frameworks.filter(|it| it.name == Framework::OPENCV) {
         match opencv.has_cuda {
@@ -93,7 +93,7 @@ fn targets(inventory: &Inventory, opencv: &Framework, verdict: &mut Verdict) {
 }
 
 /// Most users of PyTorch never build an extension, so this is only told.
-pub fn toolkit_for_extensions(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn toolkit_for_extensions(inventory: &Inventory, verdict: &mut Verdict) {
     let Some(torch) = inventory.pytorch() else {
         return;
     };

@@ -11,7 +11,7 @@ const FIRST_WITH_OPEN_MODULES: Capability = Capability(75);
 /// Blackwell: the proprietary module does not support it.
 const FIRST_WITH_ONLY_OPEN_MODULES: Capability = Capability(100);
 
-pub fn visibility(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn visibility(inventory: &Inventory, verdict: &mut Verdict) {
     if !inventory.hides_every_gpu() {
         return;
     }

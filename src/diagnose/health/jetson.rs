@@ -33,7 +33,7 @@ const CORE_PACKAGES: [&str; 8] = [
 /// Further packages are only counted.
 const PACKAGES_SHOWN: usize = 4;
 
-pub fn against_toolkit(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn against_toolkit(inventory: &Inventory, verdict: &mut Verdict) {
     let driver = &inventory.driver;
     let (Some(toolkit), Some(l4t)) = (inventory.toolkit(), &inventory.board.l4t) else {
         return;
@@ -119,7 +119,7 @@ fn with_upgrade(
     }
 }
 
-pub fn packages(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn packages(inventory: &Inventory, verdict: &mut Verdict) {
     if inventory.board.is_tegra() {
         verdict.diagnoses.extend(desktop_packages(inventory));
         verdict.diagnoses.extend(foreign_toolkit(inventory));
@@ -253,7 +253,7 @@ fn mixed_releases(inventory: &Inventory) -> Option<Diagnosis> {
     )
 }
 
-pub fn ssh(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn ssh(inventory: &Inventory, verdict: &mut Verdict) {
     if let Some(line) = inventory.ssh.iter().find_map(|shell| shell.unexpanded_line) {
         let cause = Cause::SshEnvironment {
             case: Some(SshEnvironmentCase::Unexpanded),
@@ -298,7 +298,7 @@ pub fn ssh(inventory: &Inventory, verdict: &mut Verdict) {
     }
 }
 
-pub fn memory(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn memory(inventory: &Inventory, verdict: &mut Verdict) {
     let (Some(memory), Some(swap)) = (inventory.system.memory_bytes, inventory.system.swap_bytes)
     else {
         return;

@@ -8,7 +8,7 @@ use crate::diagnose::{Diagnosis, Verdict};
 use crate::observe::inventory::tables::{cuda, matlab as releases};
 use crate::observe::inventory::{Inventory, Matlab, Tool, Toolkit, is_cxx_compiler};
 
-pub fn all(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn all(inventory: &Inventory, verdict: &mut Verdict) {
     // The first is the one on PATH or the newest; faults of the others are no alarm.
     let Some(matlab) = inventory.matlab.first() else {
         return;

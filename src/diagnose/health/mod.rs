@@ -16,7 +16,7 @@ use crate::diagnose::cause::CauseId;
 use crate::diagnose::{Diagnosis, Severity};
 use crate::observe::inventory::Toolkit;
 
-pub use driver::too_old as driver_too_old;
+pub(crate) use driver::too_old as driver_too_old;
 
 use super::{Verdict, rule};
 use crate::host::Host;
@@ -118,7 +118,7 @@ fn combine(verdicts: Vec<(&str, Verdict)>) -> Verdict {
 }
 
 /// `host` is only told what could not be checked.
-pub fn check(inventory: &Inventory, host: &Host) -> Verdict {
+pub(crate) fn check(inventory: &Inventory, host: &Host) -> Verdict {
     let mut verdicts = Vec::new();
     for (subject, check, parts) in RULES {
         if let Some(failed) = parts.iter().find(|part| inventory.failed.contains(part)) {
@@ -147,7 +147,7 @@ pub fn check(inventory: &Inventory, host: &Host) -> Verdict {
 }
 
 /// The toolkit that suits the GPUs, the driver, PyTorch and the compilers best.
-pub fn best_toolkit(inventory: &Inventory) -> Option<&Toolkit> {
+pub(crate) fn best_toolkit(inventory: &Inventory) -> Option<&Toolkit> {
     // PyTorch builds its extensions only with an nvcc of its own major version.
     let of_pytorch = inventory.pytorch().and_then(|torch| torch.cuda.as_ref());
     let is_refused = |toolkit: &Toolkit| {
@@ -178,7 +178,7 @@ mod testing {
     use crate::observe::inventory::{Gpu, LibraryState, Selection, Toolkit};
 
     /// A healthy PC whose driver supports exactly its toolkit.
-    pub fn pc(cuda: &str, gpu: u32) -> Inventory {
+    pub(super) fn pc(cuda: &str, gpu: u32) -> Inventory {
         let mut inventory = Inventory::default();
         inventory.toolkits.push(Toolkit {
             in_use: true,
@@ -194,7 +194,7 @@ mod testing {
         inventory
     }
 
-    pub fn raised(rule: Rule, inventory: &Inventory) -> Vec<(&'static str, Severity)> {
+    pub(super) fn raised(rule: Rule, inventory: &Inventory) -> Vec<(&'static str, Severity)> {
         let mut verdict = Verdict::default();
         rule(inventory, &mut verdict);
         verdict

@@ -38,7 +38,7 @@ fn has_only_wheels(inventory: &Inventory) -> bool {
     has_wheels && inventory.toolkits.iter().all(Toolkit::is_made_of_wheels)
 }
 
-pub fn presence(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn presence(inventory: &Inventory, verdict: &mut Verdict) {
     if let Some(target) = &inventory.dangling_default {
         verdict.raise(dangling_default(inventory, target));
     }
@@ -154,7 +154,7 @@ fn out_of_reach(inventory: &Inventory, toolkit: &Toolkit) -> Option<Diagnosis> {
     Some(diagnosis.remedy(Change::put_on_path(toolkit)))
 }
 
-pub fn consistency(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn consistency(inventory: &Inventory, verdict: &mut Verdict) {
     let Some(toolkit) = inventory.toolkit() else {
         return;
     };
@@ -251,7 +251,7 @@ fn variable_leading_to<'a>(
         .filter(|_| other.layout != Layout::Debian)
 }
 
-pub fn target(inventory: &Inventory, verdict: &mut Verdict) {
+pub(super) fn target(inventory: &Inventory, verdict: &mut Verdict) {
     let Some(toolkit) = inventory.toolkit().filter(|toolkit| toolkit.nvcc.is_some()) else {
         return;
     };

@@ -9,8 +9,8 @@ mod rules;
 #[cfg(test)]
 mod testing;
 
-pub use changes::device_link::refreshed as refreshed_device_link;
-pub use facts::{LinkFacts, Surroundings, Unloadable};
-pub use rules::{Failure, before_running, of_failure, of_success};
+pub(crate) use changes::device_link::refreshed as refreshed_device_link;
+pub(crate) use facts::{LinkFacts, Surroundings, Unloadable};
+pub(crate) use rules::{Failure, before_running, of_failure, of_success};
 
 use super::Fault;

@@ -12,7 +12,7 @@ use crate::observe::link::{Contents, Input, Model, REGISTRATION, Unit};
 use crate::observe::messages::Text;
 
 /// Host code. Each list has spaces between its names.
-pub fn unit(defines: &str, needs: &str) -> Unit {
+pub(super) fn unit(defines: &str, needs: &str) -> Unit {
     let strong: Vec<String> = defines.split_whitespace().map(String::from).collect();
     Unit {
         defines: strong.iter().cloned().collect(),
@@ -23,7 +23,7 @@ pub fn unit(defines: &str, needs: &str) -> Unit {
 }
 
 /// Relocatable device code for one target, with a kernel and a function of these names.
-pub fn device_unit(target: u32, kernel: &str, function: &str) -> Unit {
+pub(super) fn device_unit(target: u32, kernel: &str, function: &str) -> Unit {
     let symbol = |name: &str, role| DeviceSymbol {
         name: name.into(),
         role,
@@ -49,7 +49,7 @@ pub fn device_unit(target: u32, kernel: &str, function: &str) -> Unit {
     unit
 }
 
-pub struct TestLink {
+pub(super) struct TestLink {
     command: Command,
     model: Model,
     machine: Machine,
@@ -57,7 +57,7 @@ pub struct TestLink {
 
 /// What the rules make of a link.
 #[derive(Debug, PartialEq)]
-pub struct Outcome {
+pub(super) struct Outcome {
     pub ids: Vec<&'static str>,
     /// The commands after the first remedy of each fault.
     pub repaired: String,
@@ -65,7 +65,7 @@ pub struct Outcome {
 
 impl TestLink {
     /// No input exists until it is described. The machine has CUDA 12.8, but none of its files.
-    pub fn new(line: &str) -> Self {
+    pub(super) fn new(line: &str) -> Self {
         let command = Command::from_line(line);
         let mut model = Model::default();
         for (index, argument) in command.arguments.iter().enumerate() {
@@ -84,7 +84,7 @@ impl TestLink {
         }
     }
 
-    pub fn object(self, word: &str, unit: Unit) -> Self {
+    pub(super) fn object(self, word: &str, unit: Unit) -> Self {
         self.file(
             word,
             Contents {
@@ -94,7 +94,7 @@ impl TestLink {
         )
     }
 
-    pub fn archive(self, word: &str, units: Vec<Unit>) -> Self {
+    pub(super) fn archive(self, word: &str, units: Vec<Unit>) -> Self {
         let index = Some(units.iter().flat_map(|unit| unit.strong.clone()).collect());
         self.file(
             word,
@@ -106,7 +106,7 @@ impl TestLink {
         )
     }
 
-    pub fn unindexed_archive(self, word: &str, units: Vec<Unit>) -> Self {
+    pub(super) fn unindexed_archive(self, word: &str, units: Vec<Unit>) -> Self {
         self.file(
             word,
             Contents {
@@ -134,7 +134,7 @@ impl TestLink {
     }
 
     /// nvcc runs a device link of every input for this target.
-    pub fn device_linked_for(mut self, target: u32) -> Self {
+    pub(super) fn device_linked_for(mut self, target: u32) -> Self {
         self.model.device_targets = vec![Capability(target).target()];
         self.model.device_inputs = self
             .model
@@ -145,11 +145,11 @@ impl TestLink {
         self
     }
 
-    pub fn misses(self, symbol: &str) -> Outcome {
+    pub(super) fn misses(self, symbol: &str) -> Outcome {
         self.prints(&format!("undefined reference to `{symbol}'"))
     }
 
-    pub fn prints(self, output: &str) -> Outcome {
+    pub(super) fn prints(self, output: &str) -> Outcome {
         let output = Text::new(output);
         self.check(|link| {
             of_failure(
@@ -162,7 +162,7 @@ impl TestLink {
         })
     }
 
-    pub fn succeeds(self) -> Outcome {
+    pub(super) fn succeeds(self) -> Outcome {
         self.check(|link| of_success(link, "/work/app".as_ref()))
     }
 

@@ -15,7 +15,11 @@ impl Evidence for Libraries<'_> {
 }
 
 /// The library that ought to have the symbol, if it is not among those searched.
-pub fn library_to_add(name: &str, stage: Stage, libraries: &Libraries) -> Option<&'static Library> {
+pub(super) fn library_to_add(
+    name: &str,
+    stage: Stage,
+    libraries: &Libraries,
+) -> Option<&'static Library> {
     match classify(&Undefined::new(name, stage), libraries) {
         Reason::NotLinked(copy) => catalogue::library_named(&copy.name),
         _ => None,
@@ -23,7 +27,7 @@ pub fn library_to_add(name: &str, stage: Stage, libraries: &Libraries) -> Option
 }
 
 /// What is known of a name whatever is installed.
-pub fn remark(name: &str, libraries: &Libraries) -> Option<String> {
+pub(super) fn remark(name: &str, libraries: &Libraries) -> Option<String> {
     if classify(&Undefined::new(name, Stage::Link), libraries) == Reason::NoDeviceLink {
         return Some("no library has it: a device link (nvcc -dlink) makes it".into());
     }
@@ -34,7 +38,7 @@ pub fn remark(name: &str, libraries: &Libraries) -> Option<String> {
 }
 
 /// A header may give a name a version suffix, as cublasSgemm becomes cublasSgemm_v2.
-pub fn other_versions(name: &str) -> Vec<String> {
+pub(super) fn other_versions(name: &str) -> Vec<String> {
     let stem = provider::unversioned(name);
     let versions = ["", "_v2", "_v3", "_v4"]
         .iter()

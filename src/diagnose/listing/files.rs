@@ -15,11 +15,11 @@ const SYSTEM_INCLUDES: [&str; 4] = [
     "/usr/include/opencv4",
 ];
 
-pub fn is_file_name(name: &str) -> bool {
+pub(super) fn is_file_name(name: &str) -> bool {
     regex!(r"^[\w./+-]+\.(h|hpp|cuh|a|so[.0-9]*)$").is_match(name)
 }
 
-pub fn answers(machine: &Machine, name: &str) -> Vec<Answer> {
+pub(super) fn answers(machine: &Machine, name: &str) -> Vec<Answer> {
     let owner = owners::of(name).unwrap_or_default();
     let (flag, directories) = match library_name(name.as_ref()) {
         Some(_) => ("-L", library_directories(machine)),

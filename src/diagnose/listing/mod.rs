@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use which::{Answer, which};
+pub(crate) use which::{Answer, which};
 
 use crate::base::{Capability, PathBuf, Version};
 use crate::observe::binary::{self, Binding, Code, Fit, Kind, Role, Visibility};
@@ -67,7 +67,7 @@ pub enum SymbolStatus {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Symbol {
+pub(crate) struct Symbol {
     /// As the file holds it.
     pub name: String,
     pub demangled: Option<String>,
@@ -88,7 +88,7 @@ pub struct Symbol {
 }
 
 impl Symbol {
-    pub fn readable(&self) -> &str {
+    pub(crate) fn readable(&self) -> &str {
         self.demangled.as_deref().unwrap_or(&self.name)
     }
 
@@ -101,7 +101,7 @@ impl Symbol {
 /// How many of a file's missing symbols one library has.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Share {
+pub(crate) struct Share {
     /// Null for those that nothing provides.
     pub library: Option<String>,
     pub count: usize,
@@ -109,14 +109,14 @@ pub struct Share {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct RunsOn {
+pub(crate) struct RunsOn {
     pub gpu: Capability,
     pub how: Fit,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct File {
+pub(crate) struct File {
     #[schemars(with = "String")]
     pub path: PathBuf,
     pub kind: Option<Kind>,
@@ -162,7 +162,7 @@ impl File {
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
-pub struct Filter {
+pub(crate) struct Filter {
     /// Only what a link can use
     #[arg(long)]
     pub exported: bool,
@@ -187,7 +187,7 @@ pub struct Filter {
 }
 
 /// Finds `text` in any case.
-pub fn searcher(text: &str) -> Option<regex::Regex> {
+pub(crate) fn searcher(text: &str) -> Option<regex::Regex> {
     regex::RegexBuilder::new(&regex::escape(text))
         .case_insensitive(true)
         .build()
@@ -206,7 +206,7 @@ impl Filter {
 }
 
 /// Reads the files and resolves them against each other. An error comes with the file that it is about.
-pub fn list(
+pub(crate) fn list(
     machine: &Machine,
     paths: &[PathBuf],
     filter: &Filter,

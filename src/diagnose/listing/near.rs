@@ -11,7 +11,7 @@ use crate::observe::provider::{self, Difference, NearMiss, catalogue};
 /// A template can have thousands of instances, and each comparison demangles.
 const MOST_COMPARED: usize = 200;
 /// So many fit under a symbol's line.
-pub const MOST_NEAR_MISSES: usize = 3;
+pub(super) const MOST_NEAR_MISSES: usize = 3;
 
 struct Definition {
     name: String,
@@ -21,7 +21,7 @@ struct Definition {
     unexported: Option<Difference>,
 }
 
-pub fn add_near_misses(files: &mut [File]) {
+pub(super) fn add_near_misses(files: &mut [File]) {
     let definitions = definitions_by_word(files);
     for symbol in files.iter_mut().flat_map(File::missing_mut) {
         let Some(alike) = definitions.get(&word_of(&symbol.name)) else {

@@ -20,7 +20,7 @@ struct Search<'a> {
     defining: FxHashMap<&'a str, Vec<&'a LibraryFile>>,
 }
 
-pub fn add_providers(machine: &Machine, files: &mut [File]) {
+pub(super) fn add_providers(machine: &Machine, files: &mut [File]) {
     let mut cpus = Vec::new();
     for file in files.iter() {
         if !cpus.contains(&file.processor) {

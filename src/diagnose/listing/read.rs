@@ -27,7 +27,7 @@ struct Reader<'a> {
     bytecode: Vec<String>,
 }
 
-pub fn file(machine: &Machine, path: &Path, filter: &Filter) -> binary::Result<File> {
+pub(super) fn file(machine: &Machine, path: &Path, filter: &Filter) -> binary::Result<File> {
     let (codes, effective, bytecode) = Default::default();
     let mut reader = Reader {
         machine,

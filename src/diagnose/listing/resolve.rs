@@ -29,7 +29,7 @@ const ALWAYS_THERE: [&str; 14] = [
 /// The C library has the same names on every CPU, so this machine's will do for a foreign file too.
 const C_LIBRARY: [&str; 3] = ["libc.so.6", "ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1"];
 
-pub fn mark_imports(machine: &Machine, files: &mut [File]) {
+pub(super) fn mark_imports(machine: &Machine, files: &mut [File]) {
     from_each_other(files, Side::Host);
     from_each_other(files, Side::Device);
     for file in files {

@@ -7,7 +7,7 @@ use crate::observe::inventory::{Hints, Machine};
 use crate::observe::provider::cpu_of;
 
 /// A file with host symbols. Each list has spaces between its names, and `name@V1` has a version.
-pub fn file(path: &str, exports: &str, misses: &str) -> File {
+pub(super) fn file(path: &str, exports: &str, misses: &str) -> File {
     let symbol = |word: &str, status| Symbol {
         name: word.split('@').next().unwrap().into(),
         version: word.split('@').nth(1).map(String::from),
@@ -25,20 +25,20 @@ pub fn file(path: &str, exports: &str, misses: &str) -> File {
 }
 
 /// A root file system that holds only what a test puts there.
-pub struct TestRoot(Scratch);
+pub(super) struct TestRoot(Scratch);
 
 impl TestRoot {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self(Scratch::new().unwrap())
     }
 
-    pub fn with_file(self, path: &str, content: impl AsRef<[u8]>) -> Self {
+    pub(super) fn with_file(self, path: &str, content: impl AsRef<[u8]>) -> Self {
         self.0.write(&path[1..], content).unwrap();
         self
     }
 
     /// Adds a static library that is only a symbol index, which is all that a search reads.
-    pub fn with_archive(self, path: &str, names: &[&str]) -> Self {
+    pub(super) fn with_archive(self, path: &str, names: &[&str]) -> Self {
         let mut index = (names.len() as u32).to_be_bytes().to_vec();
         index.extend(vec![0; 4 * names.len()]);
         index.extend(names.iter().flat_map(|name| name.bytes().chain([0])));
@@ -48,20 +48,20 @@ impl TestRoot {
     }
 
     /// Adds the header by which a toolkit of this release is recognised, in NVIDIA's usual place.
-    pub fn with_toolkit(self, major: u32, minor: u32) -> Self {
+    pub(super) fn with_toolkit(self, major: u32, minor: u32) -> Self {
         let include = format!("/usr/local/cuda-{major}.{minor}/include");
         let version = format!("#define CUDART_VERSION {}\n", major * 1000 + minor * 10);
         self.with_file(&format!("{include}/cuda_runtime.h"), "")
             .with_file(&format!("{include}/cuda_runtime_api.h"), version)
     }
 
-    pub fn machine(&self) -> Machine {
+    pub(super) fn machine(&self) -> Machine {
         Machine::new(Host::rooted(self.0.path()).unwrap(), Hints::default())
     }
 }
 
 /// The CPU of an x86-64 object, read from the smallest header that names one.
-pub fn x86_64() -> Cpu {
+pub(super) fn x86_64() -> Cpu {
     let mut header = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x01\0\x3e\0\x01".to_vec();
     header.resize(64, 0);
     let root = TestRoot::new().with_file("/a.o", header);

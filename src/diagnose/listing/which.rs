@@ -23,7 +23,7 @@ const NEAR_MISSES_PER_LIBRARY: usize = 2;
 /// A provider of one symbol. With no provider at all, it has no flags and says what is known.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Answer {
+pub(crate) struct Answer {
     pub symbol: String,
     #[serde(flatten)]
     pub provider: Provider,
@@ -33,7 +33,7 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub fn is_about_a_file(&self) -> bool {
+    pub(crate) fn is_about_a_file(&self) -> bool {
         files::is_file_name(&self.symbol)
     }
 }
@@ -45,7 +45,7 @@ struct Matches<'l> {
     near: Vec<NearMiss>,
 }
 
-pub fn which(machine: &Machine, typed: &[String]) -> Vec<Answer> {
+pub(crate) fn which(machine: &Machine, typed: &[String]) -> Vec<Answer> {
     let own_cpu = ["/bin/sh", "/usr/bin/env"]
         .iter()
         .find_map(|program| provider::cpu_of(&machine.host, program.as_ref()));

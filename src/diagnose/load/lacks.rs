@@ -9,7 +9,7 @@ use crate::observe::process::Process;
 
 /// The first thing that one file asks for in vain.
 #[derive(Clone, Debug)]
-pub struct Lack {
+pub(crate) struct Lack {
     pub needed_by: PathBuf,
     /// A symbol, or a version such as GLIBCXX_3.4.30.
     pub name: String,
@@ -20,7 +20,7 @@ pub struct Lack {
 }
 
 /// Those of the objects from `first` on. The driver's symbols are left to the checks of the driver.
-pub fn lacks(machine: &Machine, process: &Process, first: usize) -> Vec<Lack> {
+pub(crate) fn lacks(machine: &Machine, process: &Process, first: usize) -> Vec<Lack> {
     let facts = LoadFacts::new(machine, process);
     facts.with_symbols_from(first, |symbols| {
         let versions = of_versions(process, symbols);

@@ -6,8 +6,10 @@ mod facts;
 mod lacks;
 mod rules;
 
-pub use lacks::{Lack, lacks};
-pub use rules::libraries::{Whereabouts, cause_of as cause_of_missing, is_drivers, not_found};
+pub(crate) use lacks::{Lack, lacks};
+pub(crate) use rules::libraries::{
+    Whereabouts, cause_of as cause_of_missing, is_drivers, not_found,
+};
 
 use super::context::Circumstance;
 use super::{Diagnosis, Verdict, rule};
@@ -16,9 +18,9 @@ use crate::observe::binary;
 use crate::observe::inventory::Machine;
 use crate::observe::process::{Library, Process};
 use facts::LoadFacts;
-pub use facts::directory_holding;
+pub(crate) use facts::directory_holding;
 
-pub struct Examination {
+pub(crate) struct Examination {
     pub libraries: Vec<Library>,
     pub verdict: Verdict,
 }
@@ -42,12 +44,16 @@ const RULES_FOR_ANOTHER_CPU: [(&str, Rule); 2] = [
     ("the device code", rules::gpu::check),
 ];
 
-pub fn examine(machine: &Machine, file: &Path) -> binary::Result<Examination> {
+pub(crate) fn examine(machine: &Machine, file: &Path) -> binary::Result<Examination> {
     Ok(examine_process(machine, Process::of(machine, file)?))
 }
 
 /// The same for a trial's file, which the findings are to call by another name.
-pub fn examine_as(machine: &Machine, file: &Path, name: &Path) -> binary::Result<Examination> {
+pub(crate) fn examine_as(
+    machine: &Machine,
+    file: &Path,
+    name: &Path,
+) -> binary::Result<Examination> {
     let mut seen = examine(machine, file)?;
     for found in &mut seen.verdict.diagnoses {
         found.rename(file.as_str(), name.as_str());
@@ -89,7 +95,7 @@ fn examine_process(machine: &Machine, process: Process) -> Examination {
 }
 
 /// What a link itself can get wrong about loading.
-pub fn risks_of_link(machine: &Machine, process: &Process) -> Vec<Diagnosis> {
+pub(crate) fn risks_of_link(machine: &Machine, process: &Process) -> Vec<Diagnosis> {
     let rules: [(&str, Rule); 2] = [
         ("the CUDA runtimes", rules::runtime::two_runtimes),
         ("the run path", rules::runtime::stubs_on_run_path),

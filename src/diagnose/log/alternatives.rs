@@ -10,7 +10,7 @@ use crate::observe::messages::Stage;
 use crate::observe::provider::{Difference, catalogue};
 
 impl Case<'_, '_> {
-    pub fn alternatives(&self) -> Vec<Alternative> {
+    pub(super) fn alternatives(&self) -> Vec<Alternative> {
         match self.first().stage {
             Stage::DeviceLink => self.alternatives_on_device(),
             Stage::Load => self.alternatives_at_load(),

@@ -28,14 +28,14 @@ fn rows() -> &'static [Row] {
 }
 
 /// The harmless messages of one log.
-pub struct Asides<'a> {
+pub(super) struct Asides<'a> {
     records: Vec<Record<'a>>,
     /// The rows that hold for this log.
     seen: Vec<&'static Row>,
 }
 
 impl<'a> Asides<'a> {
-    pub fn of(text: &'a Text) -> Self {
+    pub(super) fn of(text: &'a Text) -> Self {
         let has = |pattern: &str| regex_of_table(pattern).is_match(&text.flat);
         let holds = |row: &&Row| {
             has(&row.message)
@@ -49,12 +49,12 @@ impl<'a> Asides<'a> {
     }
 
     /// Why the message around a position stops nothing, if it does not.
-    pub fn excuse(&self, position: usize) -> Option<&'static str> {
+    pub(super) fn excuse(&self, position: usize) -> Option<&'static str> {
         self.why(Record::at(&self.records, position)?.around(position))
     }
 
     /// Each reason once, with the first message that it is for.
-    pub fn all(&self) -> Vec<(&'static str, &'a str)> {
+    pub(super) fn all(&self) -> Vec<(&'static str, &'a str)> {
         let excused = |it: &Record<'a>| Some((self.why(it.message)?, it.message));
         self.records
             .iter()
@@ -64,7 +64,7 @@ impl<'a> Asides<'a> {
     }
 
     /// Makes warnings of what a tool says it can do without.
-    pub fn excuse_all(&self, matches: &mut [Match]) {
+    pub(super) fn excuse_all(&self, matches: &mut [Match]) {
         for found in matches {
             if let Some(why) = self.excuse(found.position) {
                 found.diagnosis = found.diagnosis.clone().warning().because(why);
@@ -80,7 +80,7 @@ impl<'a> Asides<'a> {
 }
 
 /// A framework that has failed to load CUDA goes on to say that it has none, or that there is no GPU.
-pub fn drop_fallbacks(matches: &mut Vec<Match>) {
+pub(super) fn drop_fallbacks(matches: &mut Vec<Match>) {
     let is_fallback = |found: &Match| {
         found.is_fallback
             || matches!(found.diagnosis.cause, Cause::PythonCpuBuild { .. }) && found.is_weak

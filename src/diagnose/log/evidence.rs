@@ -19,7 +19,7 @@ use crate::observe::provider::catalogue::{self, Library};
 use crate::observe::provider::{self, Difference};
 use crate::observe::search::linker::library_name;
 
-pub struct LogEvidence<'a> {
+pub(super) struct LogEvidence<'a> {
     reading: &'a Reading<'a>,
     libraries: Vec<Missing<'a>>,
     /// The symbols that belong to no known library.
@@ -36,7 +36,7 @@ pub struct LogEvidence<'a> {
 
 impl<'a> LogEvidence<'a> {
     /// The symbols are those of one stage.
-    pub fn new(reading: &'a Reading<'a>, symbols: &[&'a Undefined]) -> Self {
+    pub(super) fn new(reading: &'a Reading<'a>, symbols: &[&'a Undefined]) -> Self {
         let mut by_library: Vec<(&Library, Vec<&Undefined>)> = Vec::new();
         let mut own = Vec::new();
         for &symbol in symbols {
@@ -81,14 +81,14 @@ impl<'a> LogEvidence<'a> {
     }
 
     /// The library that GNU ld says has the symbol. It words its message so when it may not use that library.
-    pub fn library_named_by_linker(&self, symbol: &Undefined) -> Option<&'a str> {
+    fn library_named_by_linker(&self, symbol: &Undefined) -> Option<&'a str> {
         let is_seen_elsewhere =
             self.reading.text.flat[symbol.position..].starts_with("undefined reference to symbol");
         self.named_by_linker.filter(|_| is_seen_elsewhere)
     }
 
     /// The name after `-l` of the library that stands too early.
-    pub fn early_name(&self, symbol: &Undefined) -> Option<&str> {
+    pub(super) fn early_name(&self, symbol: &Undefined) -> Option<&str> {
         let command = self.reading.command.as_ref();
         // libc's own archive comes after libc.so.6, which --as-needed may have dropped by then.
         if symbol
@@ -130,7 +130,7 @@ impl<'a> LogEvidence<'a> {
     }
 
     /// Whether the linker itself shows the same function in the other language.
-    pub fn is_seen_with_other_linkage(&self, symbol: &Undefined) -> bool {
+    pub(super) fn is_seen_with_other_linkage(&self, symbol: &Undefined) -> bool {
         let (flat, name) = (&self.reading.text.flat, &symbol.name);
         if names::is_cxx(name) {
             flat.contains(&format!("n function '{}'", names::base_name(name)))
@@ -168,7 +168,7 @@ impl<'a> LogEvidence<'a> {
     }
 
     /// A versioned symbol was linked against a library that had it, and MATLAB loads its own C++ libraries first.
-    pub fn is_of_shadowed_library(&self, symbol: &Undefined) -> bool {
+    pub(super) fn is_of_shadowed_library(&self, symbol: &Undefined) -> bool {
         symbol.stage == Stage::Load
             && (symbol.version.is_some()
                 || (self.reading.context.is_matlab() && names::is_cxx(&symbol.name)))
@@ -361,7 +361,11 @@ impl Evidence for LogEvidence<'_> {
 
 impl LogEvidence<'_> {
     /// The flags that link a library: with its directory, where this machine has it.
-    pub fn flags_for(&self, library: &LibraryCopy, symbol: &Undefined) -> Option<Vec<String>> {
+    pub(super) fn flags_for(
+        &self,
+        library: &LibraryCopy,
+        symbol: &Undefined,
+    ) -> Option<Vec<String>> {
         let files = self.files.as_ref()?;
         files
             .flags_in_toolkit(&library.name)

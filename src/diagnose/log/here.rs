@@ -32,7 +32,7 @@ const MOST_FILES: usize = 200;
 const MOST_LOOKED_UP: usize = 3;
 
 /// The files that a log names, and the machine's libraries, as far as they are here.
-pub struct NamedFiles<'a> {
+pub(super) struct NamedFiles<'a> {
     machine: &'a Machine,
     paths: Vec<PathBuf>,
     /// The first few of the user's own symbols, which stand for the rest.
@@ -45,7 +45,7 @@ fn is_same_function(a: &str, b: &str) -> bool {
 }
 
 impl<'a> NamedFiles<'a> {
-    pub fn new(machine: &'a Machine, reading: &'a Reading) -> Self {
+    pub(super) fn new(machine: &'a Machine, reading: &'a Reading) -> Self {
         let on_command = reading
             .command
             .iter()
@@ -114,7 +114,7 @@ impl<'a> NamedFiles<'a> {
     }
 
     /// A library that the log names, and that has the symbol.
-    pub fn library_defining(&self, symbol: &Undefined) -> Option<String> {
+    pub(super) fn library_defining(&self, symbol: &Undefined) -> Option<String> {
         let mut definitions = self.definitions(symbol).into_iter();
         let (file, _) = definitions.find(|(file, name)| {
             file.extension() != Some("o") && is_same_function(name, &symbol.name)
@@ -122,7 +122,7 @@ impl<'a> NamedFiles<'a> {
         Some(file.to_string())
     }
 
-    pub fn near_miss(&self, symbol: &Undefined) -> Option<Similar> {
+    pub(super) fn near_miss(&self, symbol: &Undefined) -> Option<Similar> {
         self.definitions(symbol)
             .into_iter()
             .find_map(|(file, name)| {
@@ -141,7 +141,10 @@ impl<'a> NamedFiles<'a> {
     }
 
     /// A library of the machine that has the symbol, and the flags that link it.
-    pub fn installed_library(&self, symbol: &Undefined) -> Option<(LibraryCopy, Vec<String>)> {
+    pub(super) fn installed_library(
+        &self,
+        symbol: &Undefined,
+    ) -> Option<(LibraryCopy, Vec<String>)> {
         if !self.looked_up.contains(&symbol.name.as_str()) {
             return None;
         }
@@ -163,7 +166,7 @@ impl<'a> NamedFiles<'a> {
         Some((copy, file.provider(&self.machine.host).flags))
     }
 
-    pub fn flags_in_toolkit(&self, library: &str) -> Option<Vec<String>> {
+    pub(super) fn flags_in_toolkit(&self, library: &str) -> Option<Vec<String>> {
         flags_in_toolkit(self.machine, library)
     }
 }
@@ -175,7 +178,7 @@ fn flags_in_toolkit(machine: &Machine, library: &str) -> Option<Vec<String>> {
         .find_map(|toolkit| toolkit.flags_for(&machine.host, library))
 }
 
-pub fn complete(machine: &Machine, diagnoses: Vec<Diagnosis>) -> Vec<Diagnosis> {
+pub(super) fn complete(machine: &Machine, diagnoses: Vec<Diagnosis>) -> Vec<Diagnosis> {
     // The driver's errors say little, and the machine says which fault it has.
     let mut completed = Vec::new();
     if diagnoses

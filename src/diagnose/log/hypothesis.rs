@@ -4,9 +4,9 @@ use crate::diagnose::Diagnosis;
 use crate::diagnose::cause::CauseId;
 
 /// Another cause, and when it would be the true one.
-pub type Alternative = (CauseId, &'static str);
+pub(super) type Alternative = (CauseId, &'static str);
 
-pub struct Hypothesis {
+pub(super) struct Hypothesis {
     pub likeliest: Diagnosis,
     pub alternatives: Vec<Alternative>,
     /// Where it shows in the flat text.
@@ -16,7 +16,7 @@ pub struct Hypothesis {
 }
 
 impl Hypothesis {
-    pub fn new(likeliest: Diagnosis, position: usize) -> Self {
+    pub(super) fn new(likeliest: Diagnosis, position: usize) -> Self {
         Self {
             likeliest,
             alternatives: Vec::new(),
@@ -25,7 +25,7 @@ impl Hypothesis {
         }
     }
 
-    pub fn into_diagnosis(self, has_link_command: bool) -> Diagnosis {
+    pub(super) fn into_diagnosis(self, has_link_command: bool) -> Diagnosis {
         if self.alternatives.is_empty() {
             return self.likeliest;
         }

@@ -6,7 +6,7 @@ use crate::observe::messages::Undefined;
 use crate::observe::provider::catalogue;
 use crate::observe::search::linker::library_name;
 
-pub fn is_mex(command: &Command) -> bool {
+pub(super) fn is_mex(command: &Command) -> bool {
     command
         .program
         .rsplit('/')
@@ -15,7 +15,7 @@ pub fn is_mex(command: &Command) -> bool {
 }
 
 /// The library that an argument names, by flag or by path; `cudart` also for `cudart_static`.
-pub fn library_in(argument: &Argument) -> Option<&str> {
+pub(super) fn library_in(argument: &Argument) -> Option<&str> {
     let name = match argument.library() {
         Some(flag) => flag
             .strip_prefix(':')
@@ -26,7 +26,7 @@ pub fn library_in(argument: &Argument) -> Option<&str> {
 }
 
 /// The index of the last argument that names a library.
-pub fn index_of(command: &Command, library: &str) -> Option<usize> {
+pub(super) fn index_of(command: &Command, library: &str) -> Option<usize> {
     command
         .arguments
         .iter()
@@ -34,7 +34,7 @@ pub fn index_of(command: &Command, library: &str) -> Option<usize> {
 }
 
 /// The index of the last input that needs these symbols; where the log does not name it, of the last file.
-pub fn last_needer(command: &Command, symbols: &[&Undefined]) -> Option<usize> {
+pub(super) fn last_needer(command: &Command, symbols: &[&Undefined]) -> Option<usize> {
     let needers: Vec<&Path> = symbols
         .iter()
         .filter_map(|symbol| symbol.file.as_deref()?.split('(').next())
@@ -61,7 +61,7 @@ pub fn last_needer(command: &Command, symbols: &[&Undefined]) -> Option<usize> {
 }
 
 /// Whether it takes a library that the catalogue does not know, and so one of the project's own.
-pub fn has_own_library(command: &Command) -> bool {
+pub(super) fn has_own_library(command: &Command) -> bool {
     command
         .arguments
         .iter()
@@ -70,7 +70,7 @@ pub fn has_own_library(command: &Command) -> bool {
 }
 
 /// How many of its inputs may hold the user's device code.
-pub fn device_inputs(command: &Command) -> usize {
+pub(super) fn device_inputs(command: &Command) -> usize {
     let may_hold_it = |argument: &&Argument| match (argument.file(), argument.library()) {
         (Some(file), _) => matches!(file.extension(), Some("cu" | "o" | "a")),
         (_, Some(name)) => !name.starts_with("cu"),

@@ -13,7 +13,7 @@ use crate::observe::provider::catalogue;
 use crate::observe::python::table;
 
 /// `diagnosis` is what the classifier has made of the symbol.
-pub fn reconsider(context: &Context, symbol: &Undefined, diagnosis: Diagnosis) -> Diagnosis {
+pub(super) fn reconsider(context: &Context, symbol: &Undefined, diagnosis: Diagnosis) -> Diagnosis {
     let file = symbol.file.as_deref().unwrap_or_default();
     let Some(cause) = cause_of(context, symbol, file, &diagnosis) else {
         return diagnosis;
@@ -94,7 +94,7 @@ fn cause_of(
 }
 
 /// Whether a file came compiled, so that its link is not the user's to change.
-pub fn is_prebuilt(file: &str) -> bool {
+fn is_prebuilt(file: &str) -> bool {
     let is_installed = regex!(r"^/(?:usr/(?:lib|local/cuda)|lib|opt)/?|/nvidia/|/libtorch/|conda[^/]*/(?:envs/[^/]+/)?lib/lib").is_match(file);
     is_installed && file.contains(".so")
         || is_of_a_framework(file)

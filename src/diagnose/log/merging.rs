@@ -8,7 +8,7 @@ use crate::diagnose::cause::{Cause, CauseId};
 use crate::diagnose::remedy::Change;
 
 /// One fix for all the libraries that are missing.
-pub fn with_missing_libraries_merged(hypotheses: Vec<Hypothesis>) -> Vec<Hypothesis> {
+pub(super) fn with_missing_libraries_merged(hypotheses: Vec<Hypothesis>) -> Vec<Hypothesis> {
     let mut merged: Vec<Hypothesis> = Vec::new();
     for hypothesis in hypotheses {
         let is_missing_library =

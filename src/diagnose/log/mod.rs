@@ -17,7 +17,7 @@ mod unknown;
 
 use itertools::Itertools;
 
-pub use prefilter::{Log, read};
+pub(crate) use prefilter::{Log, read};
 
 use super::cause::{Cause, CauseId};
 use super::context::{Context, Source};
@@ -61,7 +61,7 @@ struct Reading<'a> {
 }
 
 /// `host` is told of a rule that fails.
-pub fn explain(log: &Log, host: &Host, machine: Option<&Machine>) -> Verdict {
+pub(crate) fn explain(log: &Log, host: &Host, machine: Option<&Machine>) -> Verdict {
     let text = most_legible(log);
     let machine = machine.filter(|it| may_be_from(&text, it));
     let mut verdict = Verdict {
@@ -136,7 +136,7 @@ fn legibility(text: &Text) -> usize {
 }
 
 /// The causes in a text, the root first; nothing if it is not understood.
-pub fn diagnose(text: &Text, host: &Host, machine: Option<&Machine>) -> Vec<Diagnosis> {
+pub(crate) fn diagnose(text: &Text, host: &Host, machine: Option<&Machine>) -> Vec<Diagnosis> {
     rule::run(host, "the log", || {
         let (weak, strong): (Vec<Match>, Vec<Match>) = by_signature(text)
             .into_iter()
@@ -151,7 +151,7 @@ pub fn diagnose(text: &Text, host: &Host, machine: Option<&Machine>) -> Vec<Diag
 }
 
 /// Only the faults that a message states beyond doubt, for the output of a program that ended well.
-pub fn diagnose_plain_statements(text: &Text, host: &Host) -> Vec<Diagnosis> {
+pub(crate) fn diagnose_plain_statements(text: &Text, host: &Host) -> Vec<Diagnosis> {
     rule::run(host, "the output", || {
         let stated = by_signature(text)
             .into_iter()

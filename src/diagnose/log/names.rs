@@ -6,7 +6,7 @@ use crate::observe::messages::Undefined;
 use crate::observe::provider::catalogue::{self, Library};
 
 /// What holds for the missing symbols of one library together.
-pub struct Missing<'a> {
+pub(super) struct Missing<'a> {
     pub library: &'static Library,
     pub symbols: Vec<&'a Undefined>,
     /// Every version of the library has one of them, so it was not read at all.
@@ -17,29 +17,29 @@ pub struct Missing<'a> {
     pub are_of_shared_needers: bool,
 }
 
-pub fn is_dated(symbol: &Undefined) -> bool {
+pub(super) fn is_dated(symbol: &Undefined) -> bool {
     catalogue::removal(&symbol.name).is_some() || catalogue::addition(&symbol.name).is_some()
 }
 
-pub fn is_free_function(symbol: &Undefined) -> bool {
+pub(super) fn is_free_function(symbol: &Undefined) -> bool {
     regex!(r"^\w+\([^:&<]*\)$").is_match(&names::readable(&symbol.name))
 }
 
-pub fn is_plain_c(symbol: &Undefined) -> bool {
+pub(super) fn is_plain_c(symbol: &Undefined) -> bool {
     !names::is_cxx(&symbol.name) && symbol.name != "main"
 }
 
-pub fn is_kernel_template(symbol: &Undefined) -> bool {
+pub(super) fn is_kernel_template(symbol: &Undefined) -> bool {
     names::readable(&symbol.name).starts_with("void ")
         && names::base_name(&symbol.name).ends_with('>')
 }
 
-pub fn is_of_device_link(symbol: &Undefined) -> bool {
+pub(super) fn is_of_device_link(symbol: &Undefined) -> bool {
     symbol.name.starts_with("__cudaRegisterLinkedBinary") || symbol.name.starts_with("__fatbinwrap")
 }
 
 /// If only functions with strings are missing, their library is there and has the other ABI.
-pub fn all_have_one_string_abi(symbols: &[&Undefined]) -> bool {
+pub(super) fn all_have_one_string_abi(symbols: &[&Undefined]) -> bool {
     let has_old_string = |symbol: &&Undefined| {
         regex!(r"std::(?:string|basic_string<|list<)").is_match(&names::readable(&symbol.name))
     };
@@ -51,7 +51,7 @@ pub fn all_have_one_string_abi(symbols: &[&Undefined]) -> bool {
 }
 
 impl<'a> Missing<'a> {
-    pub fn new(library: &'static Library, symbols: Vec<&'a Undefined>) -> Self {
+    pub(super) fn new(library: &'static Library, symbols: Vec<&'a Undefined>) -> Self {
         let basic = regex!(
             "(?:Create|Destroy|Malloc|Free|Memcpy|Init|GetErrorString|GetLastError|Plan[123]d|egisterFatBinary|RegisterFunction)(?:_v2)?$"
         );
@@ -71,7 +71,7 @@ impl<'a> Missing<'a> {
 }
 
 /// Whether the build has C files, and the missing names are such as the other language would give them.
-pub fn is_mix_of_c_and_cxx(log: &str, own: &[&Undefined]) -> bool {
+pub(super) fn is_mix_of_c_and_cxx(log: &str, own: &[&Undefined]) -> bool {
     let wants_c_from_cuda =
         own.iter().all(|symbol| is_plain_c(symbol)) && regex!(r"\.cu(?-u:\b)|nvcc ").is_match(log);
     let wants_cxx_from_c = own.iter().all(|symbol| is_free_function(symbol));
@@ -79,7 +79,7 @@ pub fn is_mix_of_c_and_cxx(log: &str, own: &[&Undefined]) -> bool {
 }
 
 /// Whether a name carries a soname as its version, and came no later than that soname.
-pub fn is_in_every_copy(symbol: &Undefined) -> bool {
+pub(super) fn is_in_every_copy(symbol: &Undefined) -> bool {
     let soname = symbol.version.as_deref().and_then(Version::of_library);
     match (catalogue::addition(&symbol.name), soname) {
         (Some(addition), Some(soname)) => addition.version <= soname,

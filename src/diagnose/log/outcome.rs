@@ -19,7 +19,7 @@ const MAY_BE_OPTIONAL: [CauseId; 9] = [
 ];
 
 /// The line that says that the run succeeded, if nothing stopped it and no complaint follows.
-pub fn final_success(text: &Text) -> Option<&str> {
+pub(super) fn final_success(text: &Text) -> Option<&str> {
     let stopped = regex!(concat!(
         r"\*\*\* |CMake Error|errors occurred|FAILED|build stopped|Traceback|configure: error",
         r"|error while loading shared|(?:exit (?:code|status):?|returned) [1-9]|NOT complete"
@@ -43,7 +43,7 @@ pub fn final_success(text: &Text) -> Option<&str> {
 }
 
 /// Makes a warning of an error that the run outlived.
-pub fn excuse(diagnosis: &mut Diagnosis, success: &str) {
+pub(super) fn excuse(diagnosis: &mut Diagnosis, success: &str) {
     if diagnosis.is_error() && MAY_BE_OPTIONAL.contains(&diagnosis.id()) {
         diagnosis.severity = Severity::Warning;
         diagnosis.evidence.push(format!(

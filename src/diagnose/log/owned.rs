@@ -10,7 +10,7 @@ use crate::observe::messages::Text;
 use crate::observe::provider::owners;
 
 /// `known` are the messages that signatures have found.
-pub fn missing(text: &Text, known: &[Match]) -> Option<Match> {
+pub(super) fn missing(text: &Text, known: &[Match]) -> Option<Match> {
     let name = absent::missing_thing(text)?;
     let position = name.as_ptr() as usize - text.flat.as_ptr() as usize;
     let is_said = |it: &Match| {

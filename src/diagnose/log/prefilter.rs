@@ -23,7 +23,7 @@ const LONGEST_LINE: usize = 16 << 10;
 const CONTEXT: usize = 1 << 10;
 
 #[derive(Debug, thiserror::Error)]
-pub enum LogError {
+pub(crate) enum LogError {
     #[error("{0}")]
     Unreadable(#[from] io::Error),
     #[error(
@@ -34,7 +34,7 @@ pub enum LogError {
     Compressed(#[from] Compressed),
 }
 
-pub struct Log {
+pub(crate) struct Log {
     pub text: String,
     /// Whether lines that hold no known phrase were left out.
     pub is_prefiltered: bool,
@@ -231,7 +231,7 @@ fn prefilter(mut source: impl Read + Send, start: &[u8]) -> io::Result<Vec<u8>> 
     Ok([head, &kept.bytes, &tail[tail.len().saturating_sub(END)..]].concat())
 }
 
-pub fn read(source: impl Read + Send) -> Result<Log, LogError> {
+pub(crate) fn read(source: impl Read + Send) -> Result<Log, LogError> {
     let mut source = BufReader::new(source);
     if source.fill_buf()?.starts_with(GZIP) {
         read_plain(&mut MultiGzDecoder::new(source))

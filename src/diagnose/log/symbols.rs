@@ -37,7 +37,7 @@ const LOADING_ANOTHER_LIBRARY: [CauseId; 4] = [
     CauseId::LoaderGlibcxx,
 ];
 
-pub fn hypotheses(reading: &Reading) -> Vec<Hypothesis> {
+pub(super) fn hypotheses(reading: &Reading) -> Vec<Hypothesis> {
     let mut hypotheses = Vec::new();
     for stage in [Stage::Link, Stage::DeviceLink, Stage::Load] {
         let of_stage = reading
@@ -98,11 +98,11 @@ pub(super) struct Case<'a, 'log> {
 }
 
 impl Case<'_, '_> {
-    pub fn first(&self) -> &Undefined {
+    pub(super) fn first(&self) -> &Undefined {
         self.group.symbols[0]
     }
 
-    pub fn command(&self) -> Option<&Command> {
+    pub(super) fn command(&self) -> Option<&Command> {
         self.reading.command.as_ref()
     }
 
@@ -130,7 +130,7 @@ impl Case<'_, '_> {
     }
 
     /// The obstacle, where no file was read to show it.
-    pub fn inferred_obstacle(&self) -> Option<Obstacle> {
+    pub(super) fn inferred_obstacle(&self) -> Option<Obstacle> {
         match &self.group.reason {
             Reason::Unusable(Similar {
                 obstacle,
@@ -141,7 +141,7 @@ impl Case<'_, '_> {
         }
     }
 
-    pub fn is_linkage_guessed(&self) -> bool {
+    pub(super) fn is_linkage_guessed(&self) -> bool {
         self.inferred_obstacle() == Some(Obstacle::Differs(Difference::Linkage))
             && !self.evidence.is_seen_with_other_linkage(self.first())
     }
@@ -326,7 +326,7 @@ mod tests {
     use crate::observe::messages::Text;
 
     /// The first cause, and its first remedy in words.
-    pub fn first(log: &str) -> (&'static str, Option<String>) {
+    pub(super) fn first(log: &str) -> (&'static str, Option<String>) {
         let found = diagnose(&Text::new(log), &Host::default(), None).remove(0);
         (
             found.id().as_str(),

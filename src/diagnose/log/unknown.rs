@@ -11,7 +11,7 @@ use crate::observe::messages::{Record, Text, Tool};
 const ERRORS_SHOWN: usize = 3;
 
 /// Nothing if the log has no error. make and pip only say that something else failed, so they count last.
-pub fn failure(text: &Text) -> Option<Diagnosis> {
+pub(super) fn failure(text: &Text) -> Option<Diagnosis> {
     let records = text.records();
     let asides = Asides::of(text);
     let counts = |it: &&Record| it.is_error() && asides.excuse(it.start).is_none();
@@ -51,7 +51,7 @@ pub fn failure(text: &Text) -> Option<Diagnosis> {
     Some(diagnosis)
 }
 
-pub fn nothing(text: &Text) -> Diagnosis {
+pub(super) fn nothing(text: &Text) -> Diagnosis {
     let records = text.records();
     let warning = records.iter().find(|it| it.is_warning());
     let cause = Cause::LogUnrecognised {

@@ -14,8 +14,8 @@ use super::remedy::{Change, CompileChange};
 use crate::base::{Target, Version};
 use crate::observe::inventory::tables::cuda;
 use crate::observe::inventory::{Tool, Toolkit};
-pub use toolkits::could_cure;
-pub use world::World;
+pub(crate) use toolkits::could_cure;
+pub(crate) use world::World;
 
 /// Each costs a compile, and if three that the toolkit accepts fail, the compiler is not the cause.
 const MOST_COMPILERS: usize = 3;
@@ -28,7 +28,7 @@ const HARMLESS_OPTIONS: [&str; 4] = [
 ];
 
 /// What a build that has failed was using.
-pub struct Toolchain<'a> {
+pub(crate) struct Toolchain<'a> {
     pub toolkit: &'a Toolkit,
     /// The host compiler, if it is one that this machine has.
     pub compiler: Option<&'a Tool>,
@@ -37,7 +37,7 @@ pub struct Toolchain<'a> {
 }
 
 /// The changes that may cure a cause, the best first.
-pub fn plan(cause: &Cause, world: &World, used: &Toolchain) -> Vec<Change> {
+pub(crate) fn plan(cause: &Cause, world: &World, used: &Toolchain) -> Vec<Change> {
     let switches = || {
         let others = world.others(Some(used.toolkit)).into_iter();
         let cures = others.filter(|other| could_cure(cause, world, used.toolkit, other));
@@ -77,7 +77,7 @@ pub fn plan(cause: &Cause, world: &World, used: &Toolchain) -> Vec<Change> {
 }
 
 /// The cure that is the same on every machine, and so can be given for a log alone.
-pub fn anywhere(cause: &Cause) -> Option<Change> {
+pub(crate) fn anywhere(cause: &Cause) -> Option<Change> {
     Some(match cause {
         Cause::LibraryTooOld {
             case: Some(LibraryTooOldCase::Cmake4),
@@ -136,7 +136,7 @@ fn other_compilers(world: &World, used: &Toolchain) -> Vec<Change> {
 
 /// The cause for a target that a toolkit refuses, with the nearest release that builds for it.
 /// `cuda` is the release that refuses it.
-pub fn refused_target(target: Target, cuda: Option<Version>, is_this_gpu: bool) -> Cause {
+pub(crate) fn refused_target(target: Target, cuda: Option<Version>, is_this_gpu: bool) -> Cause {
     let dropped = if is_this_gpu {
         ArchUnsupportedCase::ThisGpu
     } else {

@@ -6,7 +6,7 @@ use crate::observe::inventory::Toolkit;
 use crate::observe::search::linker;
 
 /// Whether a fault that a build has with the `old` toolkit may be absent with the `new` one.
-pub fn could_cure(cause: &Cause, world: &World, old: &Toolkit, new: &Toolkit) -> bool {
+pub(crate) fn could_cure(cause: &Cause, world: &World, old: &Toolkit, new: &Toolkit) -> bool {
     let (old_release, new_release) = (old.release(), new.release());
     let builds_for_gpus = |toolkit: &Toolkit| {
         world

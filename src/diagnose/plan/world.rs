@@ -9,7 +9,7 @@ use crate::observe::inventory::{Inventory, Machine, Tool, Toolkit, accepted_comp
 
 /// The facts that a choice of toolkit depends on. A live machine gives them, and so does an inventory.
 #[derive(Clone)]
-pub struct World<'a> {
+pub(crate) struct World<'a> {
     toolkits: &'a [Toolkit],
     compilers: &'a [Tool],
     pub gpus: Vec<Capability>,
@@ -19,7 +19,7 @@ pub struct World<'a> {
 }
 
 impl<'a> World<'a> {
-    pub fn of_machine(machine: &'a Machine) -> Self {
+    pub(crate) fn of_machine(machine: &'a Machine) -> Self {
         let is_gpu_here = machine.hints.gpu.is_none();
         Self {
             toolkits: machine.toolkits(),
@@ -32,7 +32,7 @@ impl<'a> World<'a> {
         }
     }
 
-    pub fn of_inventory(inventory: &'a Inventory) -> Self {
+    pub(crate) fn of_inventory(inventory: &'a Inventory) -> Self {
         Self {
             toolkits: &inventory.toolkits,
             compilers: &inventory.compilers,
@@ -46,7 +46,7 @@ impl<'a> World<'a> {
     ///
     /// A toolkit must first suit the GPUs and the driver. Then `objections` counts, which is what the
     /// caller's own project has against it. Among equals, `current` wins, and then the newest.
-    pub fn ranked<K: Ord>(
+    pub(crate) fn ranked<K: Ord>(
         &self,
         current: Option<&Toolkit>,
         objections: impl Fn(&'a Toolkit) -> K,
@@ -75,7 +75,7 @@ impl<'a> World<'a> {
     }
 
     /// The toolkits that can compile, apart from `own`, the best first.
-    pub fn others(&self, own: Option<&Toolkit>) -> Vec<&'a Toolkit> {
+    pub(crate) fn others(&self, own: Option<&Toolkit>) -> Vec<&'a Toolkit> {
         let in_use = self.toolkits.iter().find(|toolkit| toolkit.in_use);
         let mut others = self.ranked(in_use, |_| ());
         others.retain(|other| other.can_compile() && own.is_none_or(|own| own.path != other.path));
@@ -83,12 +83,12 @@ impl<'a> World<'a> {
     }
 
     /// The host compilers that a toolkit accepts, the best first.
-    pub fn compilers_for(&self, toolkit: &Toolkit) -> Vec<&'a Tool> {
+    pub(crate) fn compilers_for(&self, toolkit: &Toolkit) -> Vec<&'a Tool> {
         accepted_compilers(self.compilers, toolkit)
     }
 
     /// Whether it builds code that each GPU can run, if only as PTX.
-    pub fn reaches_every_gpu(&self, toolkit: &Toolkit) -> bool {
+    pub(crate) fn reaches_every_gpu(&self, toolkit: &Toolkit) -> bool {
         self.gpus
             .iter()
             .all(|gpu| toolkit.target_for(*gpu).is_some())

@@ -31,7 +31,7 @@ const DRIVER: LocationNames = LocationNames {
     cpu: "CU_DEVICE_CPU",
 };
 
-pub fn has_old_form<'a>(
+pub(super) fn has_old_form<'a>(
     function: Word<'a>,
     arguments: &[Span],
     changed: &ChangedFunction,
@@ -54,7 +54,7 @@ pub fn has_old_form<'a>(
 }
 
 /// For a call in the old form.
-pub fn port(function: Word, arguments: &[Span], names: &Names) -> Port {
+pub(super) fn port(function: Word, arguments: &[Span], names: &Names) -> Port {
     let as_location = |device, spelling, following| {
         as_location(function.code, device, spelling, following, names)
     };

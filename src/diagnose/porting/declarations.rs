@@ -19,7 +19,7 @@ struct Declaration<'a> {
 }
 
 /// Gives the C++ function `name` C linkage. Its C++ callers' prototypes get it too, so they still link.
-pub fn give_c_linkage(sources: &Sources, name: &str) -> Vec<LineEdit> {
+pub(crate) fn give_c_linkage(sources: &Sources, name: &str) -> Vec<LineEdit> {
     let codes = sources.code(None);
     let declarations = seen_by_cxx(sources, &codes, name);
     if differs_in_c(sources, &codes, &declarations) {
@@ -43,7 +43,7 @@ pub fn give_c_linkage(sources: &Sources, name: &str) -> Vec<LineEdit> {
 }
 
 /// The other way round: C++ code declares a function that a .c file defines.
-pub fn declare_as_c(sources: &Sources, name: &str) -> Vec<LineEdit> {
+pub(crate) fn declare_as_c(sources: &Sources, name: &str) -> Vec<LineEdit> {
     let codes = sources.code(None);
     let declarations = seen_by_cxx(sources, &codes, name);
     if differs_in_c(sources, &codes, &declarations) {
@@ -56,7 +56,7 @@ pub fn declare_as_c(sources: &Sources, name: &str) -> Vec<LineEdit> {
 }
 
 /// Adds `#include <header>` after the file's opening includes, else before its first code.
-pub fn add_include(file: &SourceFile, header: &str) -> LineEdit {
+pub(crate) fn add_include(file: &SourceFile, header: &str) -> LineEdit {
     let code = Code::of(file, None);
     let directive = format!("#include <{header}>");
     let splice = match last_opening_line(&code) {

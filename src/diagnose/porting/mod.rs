@@ -18,10 +18,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-pub use declarations::{add_include, declare_as_c, give_c_linkage};
-pub use ports::Left;
+pub(crate) use declarations::{add_include, declare_as_c, give_c_linkage};
+pub(crate) use ports::Left;
 
-pub use crate::observe::provider::api_changes::thrust_header;
+pub(crate) use crate::observe::provider::api_changes::thrust_header;
 
 use crate::base::{Capability, PathBuf, Version, regex};
 use crate::diagnose::cause::Cause;
@@ -33,7 +33,7 @@ use warp::Outcome;
 
 /// One line's use of a name that is gone, or of a function in a form that is gone.
 #[derive(Clone, Debug)]
-pub struct Obstacle {
+pub(crate) struct Obstacle {
     pub name: String,
     pub file: PathBuf,
     pub line: usize,
@@ -46,7 +46,7 @@ pub struct Obstacle {
 }
 
 /// Every use that will not compile with this release for this target.
-pub fn obstacles(sources: &Sources, release: &Version, target: Capability) -> Vec<Obstacle> {
+pub(crate) fn obstacles(sources: &Sources, release: &Version, target: Capability) -> Vec<Obstacle> {
     let includes_cuda_h = sources
         .files
         .iter()
@@ -123,7 +123,7 @@ fn with_edits(codes: &[&Code], uses: Vec<(usize, Use)>, mut warp: warp::Ports) -
 }
 
 /// The first include of Thrust, CUB or libcu++, and the C++ standard that they need in this release.
-pub fn needed_standard(sources: &Sources, release: &Version) -> Option<(Include, u32)> {
+pub(crate) fn needed_standard(sources: &Sources, release: &Version) -> Option<(Include, u32)> {
     // Before CUDA 13, C++11 and C++14 draw at most a warning.
     let standard = match release.major() {
         13.. => 17,

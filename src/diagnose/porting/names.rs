@@ -8,7 +8,7 @@ use crate::base::{Path, regex};
 use crate::observe::sources::{Code, Presence};
 
 #[derive(Default)]
-pub struct Names<'a> {
+pub(super) struct Names<'a> {
     defined: FxHashMap<&'a str, Presence>,
     /// Those that it adds to Thrust's or CUB's namespace, to stand in for removed ones.
     stand_ins: FxHashSet<&'a str>,
@@ -31,7 +31,7 @@ pub struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    pub fn of(codes: &'a [Code<'a>]) -> Self {
+    pub(super) fn of(codes: &'a [Code<'a>]) -> Self {
         let has_file = |end: &str| codes.iter().any(|code| code.file.path.ends_with(end));
         let mut names = Self {
             has_own_cub: has_file("util_namespace.cuh"),
@@ -53,42 +53,42 @@ impl<'a> Names<'a> {
     }
 
     /// How surely the project defines a name.
-    pub fn defines(&self, name: &str) -> Presence {
+    pub(super) fn defines(&self, name: &str) -> Presence {
         self.defined.get(name).copied().unwrap_or(Presence::Never)
     }
 
     /// A project that brings its own Thrust or CUB does not use the toolkit's.
-    pub fn is_in_own_copy_of_library(&self, name: &str) -> bool {
+    pub(super) fn is_in_own_copy_of_library(&self, name: &str) -> bool {
         let is_in = |prefixes: [&str; 2]| prefixes.iter().any(|prefix| name.starts_with(prefix));
         (self.has_own_cub && is_in(["cub::", "CUB_"]))
             || (self.has_own_thrust && is_in(["thrust::", "THRUST_"]))
     }
 
-    pub fn stands_in_for(&self, member: &str) -> bool {
+    pub(super) fn stands_in_for(&self, member: &str) -> bool {
         self.stand_ins.contains(member)
     }
 
-    pub fn files_declaring(&self, kind: &'a str, variable: &'a str) -> &[&'a Path] {
+    pub(super) fn files_declaring(&self, kind: &'a str, variable: &'a str) -> &[&'a Path] {
         self.variables
             .get(&(kind, variable))
             .map_or(&[], Vec::as_slice)
     }
 
-    pub fn has_variable_of(&self, kind: &str) -> bool {
+    pub(super) fn has_variable_of(&self, kind: &str) -> bool {
         self.kinds_of_variables.contains(kind)
     }
 
-    pub fn mentions_hip(&self, code: &Code) -> bool {
+    pub(super) fn mentions_hip(&self, code: &Code) -> bool {
         self.files_with_hip.contains(code.file.path.as_path())
     }
 
     /// Tells whether a macro names this word, and so may use it where the source does not show it.
-    pub fn is_in_macro(&self, word: &str) -> bool {
+    pub(super) fn is_in_macro(&self, word: &str) -> bool {
         self.in_macros.contains(word)
     }
 
     /// Tells whether an expression uses a macro that may hide a call or an operator.
-    pub fn has_unsafe_macro(&self, expression: &str) -> bool {
+    pub(super) fn has_unsafe_macro(&self, expression: &str) -> bool {
         let mut words = expression.split(|c| !is_word_character(c));
         words.any(|word| self.compound_macros.contains(word))
     }

@@ -8,11 +8,11 @@ use crate::base::Version;
 use crate::observe::provider::catalogue::Removal;
 use crate::observe::sources::{Code, Include};
 
-pub type Port = Result<Vec<Splice>, Left>;
+pub(super) type Port = Result<Vec<Splice>, Left>;
 
 /// A use that is left to the user. Both parts are absent for a name that cudoctor never ports.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Left {
+pub(crate) struct Left {
     /// This completes the sentence "a.cu:1 was not edited, because ...".
     pub why: Option<String>,
     /// This says what to write, where the name of the successor does not say enough.
@@ -20,14 +20,14 @@ pub struct Left {
 }
 
 impl Left {
-    pub fn because(why: impl Into<String>) -> Self {
+    pub(crate) fn because(why: impl Into<String>) -> Self {
         Self {
             why: Some(why.into()),
             advice: None,
         }
     }
 
-    pub fn advising(self, advice: impl Into<String>) -> Self {
+    pub(crate) fn advising(self, advice: impl Into<String>) -> Self {
         Self {
             advice: Some(advice.into()),
             ..self
@@ -35,7 +35,7 @@ impl Left {
     }
 }
 
-pub fn of_include(code: &Code, include: &Include, removal: &Removal) -> Port {
+pub(super) fn of_include(code: &Code, include: &Include, removal: &Removal) -> Port {
     // Without these headers, `abs(0.5)` could silently become a call of C's `abs(int)`.
     let is_mathematical = include.header.contains("math_") || include.header.contains("double_");
     if is_mathematical && !code.file.is_header() && code.file.path.extension() != Some("cu") {
@@ -58,7 +58,13 @@ fn edit_of_include(code: &Code, include: &Include, removal: &Removal) -> Option<
 }
 
 /// `span` is the whole name as it is written, of which `word` is the last part.
-pub fn of_name(name: &str, span: Span, word: Word, names: &Names, release: &Version) -> Port {
+pub(super) fn of_name(
+    name: &str,
+    span: Span,
+    word: Word,
+    names: &Names,
+    release: &Version,
+) -> Port {
     let successor = match name {
         "thrust::unary_function" | "thrust::binary_function" => {
             return thrust::without_base(span, word, names);

@@ -22,7 +22,7 @@ enum Number {
 }
 
 /// Tells whether two declarations, given by their names, are sure to have different types.
-pub fn disagree(one: Word, other: Word) -> bool {
+pub(super) fn disagree(one: Word, other: Word) -> bool {
     let (Some(ones), Some(others)) = (types_of(one), types_of(other)) else {
         return false;
     };

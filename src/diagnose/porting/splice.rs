@@ -14,29 +14,29 @@ use crate::observe::sources::Code;
 
 /// New text for a part of one line. Ports keep these small, so that those of nested calls combine.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Splice {
+pub(super) struct Splice {
     span: Span,
     text: String,
 }
 
 /// A splice, with the index of its file.
-pub type FileSplice = (usize, Splice);
+pub(super) type FileSplice = (usize, Splice);
 
 impl Splice {
-    pub fn replace(span: Span, text: impl Into<String>) -> Self {
+    pub(super) fn replace(span: Span, text: impl Into<String>) -> Self {
         Self {
             span,
             text: text.into(),
         }
     }
 
-    pub fn insert(at: usize, text: impl Into<String>) -> Self {
+    pub(super) fn insert(at: usize, text: impl Into<String>) -> Self {
         Self::replace(at..at, text)
     }
 }
 
 /// Returns the edits of the lines that some splices of one file touch.
-pub fn line_edits(code: &Code, splices: &[Splice]) -> Vec<LineEdit> {
+pub(super) fn line_edits(code: &Code, splices: &[Splice]) -> Vec<LineEdit> {
     let by_line = splices
         .iter()
         .into_group_map_by(|it| code.line_at(it.span.start));
@@ -50,7 +50,10 @@ pub fn line_edits(code: &Code, splices: &[Splice]) -> Vec<LineEdit> {
 ///
 /// An edit holds a whole line. Ports that share a line therefore get one list of all their edits,
 /// so that applying any port never leaves another one half made.
-pub fn edits_of_ports(codes: &[&Code], ports: &[Vec<FileSplice>]) -> Vec<Option<Arc<[LineEdit]>>> {
+pub(super) fn edits_of_ports(
+    codes: &[&Code],
+    ports: &[Vec<FileSplice>],
+) -> Vec<Option<Arc<[LineEdit]>>> {
     let line_of = |(file, splice): &FileSplice| (*file, codes[*file].line_at(splice.span.start));
     let mut is_utf8 = FxHashMap::default();
     let mut fits = |splice: &FileSplice| {

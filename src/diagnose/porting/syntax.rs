@@ -5,34 +5,37 @@ use std::ops::Range;
 use crate::base::regex;
 use crate::observe::sources::{Code, Presence};
 
-pub type Span = Range<usize>;
+pub(super) type Span = Range<usize>;
 
 /// No search for a bracket or for a statement's start looks at more bytes than this.
-pub const FARTHEST: usize = 20_000;
+pub(super) const FARTHEST: usize = 20_000;
 
 /// An identifier in a file.
 #[derive(Clone, Copy)]
-pub struct Word<'a> {
+pub(super) struct Word<'a> {
     pub code: &'a Code<'a>,
     pub start: usize,
     pub text: &'a str,
 }
 
-pub fn is_word_character(c: char) -> bool {
+pub(super) fn is_word_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
 /// The identifier that a text ends with, or "".
-pub fn last_word(text: &str) -> &str {
+pub(super) fn last_word(text: &str) -> &str {
     &text[text.trim_end_matches(is_word_character).len()..]
 }
 
 /// Every identifier of a file, whether or not its line is compiled.
-pub fn words<'a>(code: &'a Code<'a>) -> impl Iterator<Item = Word<'a>> {
+pub(super) fn words<'a>(code: &'a Code<'a>) -> impl Iterator<Item = Word<'a>> {
     words_in(code, 0..code.text.len())
 }
 
-pub fn words_in<'a>(code: &'a Code<'a>, span: Span) -> impl Iterator<Item = Word<'a>> + Clone {
+pub(super) fn words_in<'a>(
+    code: &'a Code<'a>,
+    span: Span,
+) -> impl Iterator<Item = Word<'a>> + Clone {
     let mut next = span.start;
     code.text[span]
         .split(|c| !is_word_character(c))
@@ -44,7 +47,7 @@ pub fn words_in<'a>(code: &'a Code<'a>, span: Span) -> impl Iterator<Item = Word
 }
 
 /// The offset of the first bracket from `from` on that closes one which was opened before.
-pub fn closing(text: &str, from: usize, [open, close]: [u8; 2]) -> Option<usize> {
+pub(super) fn closing(text: &str, from: usize, [open, close]: [u8; 2]) -> Option<usize> {
     let mut depth = 0;
     let distance = text[from..].bytes().take(FARTHEST).position(|byte| {
         depth += i32::from(byte == open) - i32::from(byte == close);
@@ -54,7 +57,7 @@ pub fn closing(text: &str, from: usize, [open, close]: [u8; 2]) -> Option<usize>
 }
 
 /// Whether an offset is outside all braces.
-pub fn is_at_file_scope(code: &Code, offset: usize) -> bool {
+pub(super) fn is_at_file_scope(code: &Code, offset: usize) -> bool {
     let braces = code.text[..offset].match_indices(['{', '}']);
     let compiled = braces.filter(|(at, _)| code.presence_at(*at) != Presence::Never);
     compiled
@@ -84,30 +87,30 @@ fn trimmed(text: &str, span: Span) -> Span {
 }
 
 impl<'a> Word<'a> {
-    pub fn end(self) -> usize {
+    pub(super) fn end(self) -> usize {
         self.start + self.text.len()
     }
 
-    pub fn before(self) -> &'a str {
+    pub(super) fn before(self) -> &'a str {
         self.code.text[..self.start].trim_end()
     }
 
     /// Returns the last few bytes of `before`, for a pattern that would otherwise read all of it.
-    pub fn just_before(self) -> &'a str {
+    pub(super) fn just_before(self) -> &'a str {
         let before = self.before();
         &before[before.len().saturating_sub(100)..]
     }
 
-    pub fn after(self) -> &'a str {
+    pub(super) fn after(self) -> &'a str {
         self.code.text[self.end()..].trim_start()
     }
 
     /// The offset at which `after` begins.
-    pub fn next_offset(self) -> usize {
+    pub(super) fn next_offset(self) -> usize {
         self.code.text.len() - self.after().len()
     }
 
-    pub fn presence(self) -> Presence {
+    pub(super) fn presence(self) -> Presence {
         self.code.presence_at(self.start)
     }
 
@@ -123,17 +126,17 @@ impl<'a> Word<'a> {
     }
 
     /// Returns the identifier right before this one. Its text is "" if there is none.
-    pub fn previous(self) -> Self {
+    pub(super) fn previous(self) -> Self {
         self.ending_at(self.start)
     }
 
     /// Returns the `f` of `f(a, word)`.
-    pub fn enclosing_call(self) -> Option<Self> {
+    pub(super) fn enclosing_call(self) -> Option<Self> {
         Some(self.ending_at(opening(&self.code.text, self.start, *b"()")?))
     }
 
     /// Tells whether what stands from this word to `last` is written to, or has its address taken.
-    pub fn is_written_through(self, last: Word) -> bool {
+    pub(super) fn is_written_through(self, last: Word) -> bool {
         let before = self.before().trim_end_matches(['(', ' ']);
         let is_addressed = before.ends_with('&') && !before.ends_with("&&");
         let is_changed = ["++", "--", ">>"].iter().any(|it| before.ends_with(it));
@@ -142,13 +145,13 @@ impl<'a> Word<'a> {
     }
 
     /// The `cub` of `cub::Sum`.
-    pub fn qualifier(self) -> Option<Self> {
+    pub(super) fn qualifier(self) -> Option<Self> {
         let found = self.ending_at(self.before().strip_suffix("::")?.len());
         (!matches!(found.text, "" | "return" | "else")).then_some(found)
     }
 
     /// The `a` of `a.b`, `a->b` or `a[i].b`.
-    pub fn object(self) -> Option<Self> {
+    pub(super) fn object(self) -> Option<Self> {
         let before = self.before();
         let object = before.strip_suffix('.').or(before.strip_suffix("->"))?;
         let mut end = object.trim_end().len();
@@ -159,7 +162,7 @@ impl<'a> Word<'a> {
     }
 
     /// Where the statement or declaration that holds this word begins.
-    pub fn statement_start(self) -> usize {
+    pub(super) fn statement_start(self) -> usize {
         let text = &self.code.text;
         let farthest = self.start.saturating_sub(FARTHEST);
         let after_statement = text[farthest..self.start]
@@ -171,13 +174,13 @@ impl<'a> Word<'a> {
     }
 
     /// The offset of the `)` that ends a call of this word.
-    pub fn end_of_call(self) -> Option<usize> {
+    pub(super) fn end_of_call(self) -> Option<usize> {
         self.after().strip_prefix('(')?;
         closing(&self.code.text, self.next_offset() + 1, *b"()")
     }
 
     /// Nothing if the word is not called.
-    pub fn arguments(self) -> Option<Vec<Span>> {
+    pub(super) fn arguments(self) -> Option<Vec<Span>> {
         let (text, end) = (&self.code.text, self.end_of_call()?);
         let mut start = self.next_offset() + 1;
         let mut arguments = Vec::new();
@@ -199,7 +202,7 @@ impl<'a> Word<'a> {
     }
 
     /// Whether this is where a macro, type, function or variable gets its name.
-    pub fn is_being_defined(self) -> bool {
+    pub(super) fn is_being_defined(self) -> bool {
         let (previous, after) = (self.previous(), self.after());
         if self.code.is_in_directive(previous.start) {
             return previous.text == "define";

@@ -11,7 +11,7 @@ use crate::base::{Version, regex};
 /// `cub::Max` computes `b > a ? b : a`, and `cuda::maximum` computes `a < b ? b : a`.
 /// Both return the operands' common type, and both return `a` if either operand is a NaN.
 /// From CUDA 13.2, `cuda::maximum` calls `fmax`, which returns the other operand.
-pub fn maximum(span: Span, names: &Names, release: &Version) -> Port {
+pub(super) fn maximum(span: Span, names: &Names, release: &Version) -> Port {
     let why = if *release >= Version::new(13, 2) {
         "cuda::maximum treats a NaN differently after CUDA 13.1"
     } else if names.overloads_comparison {
@@ -26,7 +26,7 @@ pub fn maximum(span: Span, names: &Names, release: &Version) -> Port {
 }
 
 /// `cub::Min` computes `b < a ? b : a`, but `cuda::minimum` computes `a < b ? a : b`.
-pub fn minimum() -> Left {
+pub(super) fn minimum() -> Left {
     Left::because("cuda::minimum treats a NaN differently").advising(
         "In place of cub::Min, write a function object that returns `b < a ? b : a`. \
          For numbers that are never NaN, cuda::minimum<> does the same",
@@ -41,7 +41,7 @@ fn template_arguments(word: Word) -> Option<Span> {
 }
 
 /// These bases gave only typedefs. Older Thrust converted the object's results to `result_type`.
-pub fn without_base(span: Span, word: Word, names: &Names) -> Port {
+pub(super) fn without_base(span: Span, word: Word, names: &Names) -> Port {
     let advice = "Drop the base class. Declare any of its typedefs that the code reads in the \
         class itself, and have operator() return the base's last template argument";
     let left = |why: &str| Left::because(why).advising(advice);
@@ -102,7 +102,7 @@ fn returns_last_of(body: &str, types: &str) -> bool {
 
 /// `thrust::identity<T>` converts its argument to `T`. `cuda::std::identity` does not do that, but
 /// `cub::CastOp<T>` does, and nvcc's Thrust includes it.
-pub fn identity(span: Span, word: Word) -> Port {
+pub(super) fn identity(span: Span, word: Word) -> Port {
     let left = || {
         Left::because("thrust::identity<T> converts its argument to T, and its successor does not")
             .advising(

@@ -21,7 +21,7 @@ const PREFIXES: &[&str] = &[
     "surface", "__shfl", "__ballot", "__any", "__all",
 ];
 
-pub struct Use {
+pub(super) struct Use {
     pub name: String,
     pub offset: usize,
     pub is_conditional: bool,
@@ -29,14 +29,14 @@ pub struct Use {
     pub port: Port,
 }
 
-pub struct Search<'a> {
+pub(super) struct Search<'a> {
     pub build: Build<'a>,
     pub names: Names<'a>,
     pub headers: Headers<'a>,
 }
 
 impl<'a> Search<'a> {
-    pub fn uses_in(&self, code: &'a Code<'a>) -> Vec<Use> {
+    pub(super) fn uses_in(&self, code: &'a Code<'a>) -> Vec<Use> {
         let using =
             regex!(r"using\s+namespace\s+(?:::)?(cub|thrust)\s*;").captures_iter(&code.text);
         let opened = using.map(|found| found.extract::<1>().1[0]);

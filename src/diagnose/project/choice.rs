@@ -21,14 +21,14 @@ use crate::observe::sources::Sources;
 const COMMON_TARGET: Capability = Capability(75);
 
 /// What a project asks of a toolkit.
-pub struct Wishes {
+pub(crate) struct Wishes {
     pub sources: Sources,
     /// The targets that its failing step names.
     pub targets: Vec<Target>,
 }
 
 #[derive(Clone)]
-pub struct Choice<'a> {
+pub(crate) struct Choice<'a> {
     pub toolkit: &'a Toolkit,
     /// Where the default one will not do.
     pub compiler: Option<PathBuf>,
@@ -40,7 +40,7 @@ pub struct Choice<'a> {
 }
 
 impl<'a> Choice<'a> {
-    pub fn of(machine: &'a Machine, toolkit: &'a Toolkit) -> Self {
+    pub(crate) fn of(machine: &'a Machine, toolkit: &'a Toolkit) -> Self {
         let is_refused = machine
             .compilers()
             .iter()
@@ -72,17 +72,17 @@ impl<'a> Choice<'a> {
     }
 
     /// The remedy for every fault that comes of another toolkit, or of none.
-    pub fn switch(&self) -> Change {
+    pub(crate) fn switch(&self) -> Change {
         Change::switch_toolkit(None, self.toolkit)
     }
 
     /// Where the toolkit has a header.
-    pub fn directory_of_header(&self, machine: &Machine, header: &str) -> Option<PathBuf> {
+    pub(crate) fn directory_of_header(&self, machine: &Machine, header: &str) -> Option<PathBuf> {
         directory_of_header(machine, self.toolkit, header)
     }
 
     /// Why the project cannot be built with this toolkit as it is.
-    pub fn objections(&self, machine: &Machine, wishes: &Wishes) -> Vec<Diagnosis> {
+    pub(crate) fn objections(&self, machine: &Machine, wishes: &Wishes) -> Vec<Diagnosis> {
         let sources = &wishes.sources;
         let mut objections = Vec::from_iter(
             self.against_gpu()
@@ -108,7 +108,7 @@ impl<'a> Choice<'a> {
         objections
     }
 
-    pub fn against_gpu(&self) -> Option<Diagnosis> {
+    pub(crate) fn against_gpu(&self) -> Option<Diagnosis> {
         let gpu = self
             .gpu
             .filter(|gpu| self.toolkit.builds_for(*gpu) == Some(false))?;
@@ -205,7 +205,7 @@ fn is_only_stub(machine: &Machine, toolkit: &Toolkit, name: &str) -> bool {
 
 /// Every toolkit that can compile, the one that needs the least change first.
 /// `current` is the one that the build uses, or would if it found any.
-pub fn alternatives<'a>(
+pub(crate) fn alternatives<'a>(
     machine: &'a Machine,
     wishes: &Wishes,
     current: Option<&Toolkit>,
@@ -254,7 +254,7 @@ fn speaks_of_cuda(fault: &Diagnosis, toolkit: &Toolkit) -> bool {
 
 /// Whether it is worth building the whole project again with another toolkit, for a fault that nothing
 /// has cured with this one. The planner's answer is narrowed by what the toolkits' files show.
-pub fn is_worth_switching(
+pub(crate) fn is_worth_switching(
     machine: &Machine,
     fault: &Diagnosis,
     old: &Choice,

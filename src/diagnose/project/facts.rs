@@ -24,7 +24,7 @@ const SYSTEM_LIBRARIES: [&str; 5] = [
 ];
 
 #[derive(Clone)]
-pub struct ProjectFacts<'a> {
+pub(crate) struct ProjectFacts<'a> {
     pub choice: Choice<'a>,
     pub top: &'a Path,
     /// Every source and header of the project, be it built or not.
@@ -34,14 +34,14 @@ pub struct ProjectFacts<'a> {
     pub(super) machine: &'a Machine,
 }
 
-pub struct Submodule {
+pub(crate) struct Submodule {
     /// From the project's top.
     pub path: String,
     pub url: Option<String>,
 }
 
 impl<'a> ProjectFacts<'a> {
-    pub fn new(
+    pub(crate) fn new(
         machine: &'a Machine,
         choice: Choice<'a>,
         top: &'a Path,
@@ -57,54 +57,54 @@ impl<'a> ProjectFacts<'a> {
         }
     }
 
-    pub fn paths(&self) -> ToolkitPaths<'a> {
+    pub(crate) fn paths(&self) -> ToolkitPaths<'a> {
         ToolkitPaths {
             machine: self.machine,
             chosen: self.choice.toolkit,
         }
     }
 
-    pub fn of_command<'c>(&self, command: &'c Command) -> CompileFacts<'c>
+    pub(crate) fn of_command<'c>(&self, command: &'c Command) -> CompileFacts<'c>
     where
         'a: 'c,
     {
         CompileFacts::new(self.machine, command)
     }
 
-    pub fn exists(&self, path: impl AsRef<Path>) -> bool {
+    pub(crate) fn exists(&self, path: impl AsRef<Path>) -> bool {
         self.machine.host.exists(path)
     }
 
-    pub fn has_program(&self, command: &Command) -> bool {
+    pub(crate) fn has_program(&self, command: &Command) -> bool {
         command.program_path(&self.machine.host).is_some()
     }
 
-    pub fn has_nvcc_on_path(&self) -> bool {
+    pub(crate) fn has_nvcc_on_path(&self) -> bool {
         self.machine.host.which("nvcc").is_some()
     }
 
-    pub fn has_cuda_sources(&self) -> bool {
+    pub(crate) fn has_cuda_sources(&self) -> bool {
         self.known.iter().any(|file| file.extension() == Some("cu"))
     }
 
-    pub fn toolkit_of(&self, file: &Path) -> Option<&'a Toolkit> {
+    pub(crate) fn toolkit_of(&self, file: &Path) -> Option<&'a Toolkit> {
         self.machine.toolkit_of(file)
     }
 
     /// Whether a step took its nvcc, a header or a library from another toolkit than the chosen one.
-    pub fn is_of_other_toolkit(&self, step: &Command) -> bool {
+    pub(crate) fn is_of_other_toolkit(&self, step: &Command) -> bool {
         let is_other = |toolkit: &Toolkit| toolkit.path != self.choice.toolkit.path;
         let mut named = super::commands::paths_named(step).filter_map(|path| self.toolkit_of(path));
         self.machine.toolkit_of_nvcc(step).is_some_and(is_other) || named.any(is_other)
     }
 
     /// Whether nvcc can ask a GPU for its target here.
-    pub fn has_real_gpu(&self) -> bool {
+    pub(crate) fn has_real_gpu(&self) -> bool {
         self.machine.hints.gpu.is_none() && self.choice.gpu.is_some()
     }
 
     /// The compiler that a `-ccbin` names, as a program or by its directory.
-    pub fn compiler_named(&self, named: &str) -> Option<Tool> {
+    pub(crate) fn compiler_named(&self, named: &str) -> Option<Tool> {
         let host = &self.machine.host;
         let path = match host.is_directory(named) {
             true => host.which(&format!("{named}/gcc"))?,
@@ -116,7 +116,7 @@ impl<'a> ProjectFacts<'a> {
     }
 
     /// The command's arguments, with those that nvcc takes from the environment.
-    pub fn all_arguments(&self, command: &Command) -> Vec<Argument> {
+    pub(crate) fn all_arguments(&self, command: &Command) -> Vec<Argument> {
         let facts = self.of_command(command);
         let of_variable = |name| {
             let words = shlex::split(facts.flags_in(name).unwrap_or_default());
@@ -140,7 +140,7 @@ impl<'a> ProjectFacts<'a> {
             .collect()
     }
 
-    pub fn finds_header(&self, command: &Command, header: &str) -> bool {
+    pub(crate) fn finds_header(&self, command: &Command, header: &str) -> bool {
         let mut directories = command.include_directories();
         directories.extend(SYSTEM_HEADERS.map(PathBuf::from));
         for variable in ["CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH"] {
@@ -151,7 +151,7 @@ impl<'a> ProjectFacts<'a> {
         is_unexpanded(command) || directories.iter().any(has_it)
     }
 
-    pub fn finds_library(&self, command: &Command, name: &str) -> bool {
+    pub(crate) fn finds_library(&self, command: &Command, name: &str) -> bool {
         let named = command
             .arguments
             .iter()
@@ -166,12 +166,12 @@ impl<'a> ProjectFacts<'a> {
                 .any(|(directory, file)| self.exists(command.directory.join(directory).join(file)))
     }
 
-    pub fn header_in_toolkit(&self, header: &str) -> Option<PathBuf> {
+    pub(crate) fn header_in_toolkit(&self, header: &str) -> Option<PathBuf> {
         self.choice.directory_of_header(self.machine, header)
     }
 
     /// Where PyTorch has a header, or one of NVIDIA's wheels for the toolkit's major version.
-    pub fn header_in_wheels(&self, header: &str) -> Option<PathBuf> {
+    pub(crate) fn header_in_wheels(&self, header: &str) -> Option<PathBuf> {
         let cuda = self.choice.toolkit.release().map(|it| it.major());
         self.machine
             .python()
@@ -179,16 +179,20 @@ impl<'a> ProjectFacts<'a> {
     }
 
     /// Whether a step builds for another CPU than this machine's, so that no library or compiler of the host's will do.
-    pub fn is_cross(&self, step: &Command) -> bool {
+    pub(crate) fn is_cross(&self, step: &Command) -> bool {
         step.named_cpu().is_some_and(|cpu| self.is_foreign(cpu))
     }
 
-    pub fn is_foreign(&self, cpu: &str) -> bool {
+    pub(crate) fn is_foreign(&self, cpu: &str) -> bool {
         Some(cpu) != self.machine.architecture()
     }
 
     /// The same for a step that may be a cross link, whose libraries lie below `targets`.
-    pub fn library_for(&self, step: Option<&Command>, name: &str) -> Option<(PathBuf, String)> {
+    pub(crate) fn library_for(
+        &self,
+        step: Option<&Command>,
+        name: &str,
+    ) -> Option<(PathBuf, String)> {
         let Some(cpu) = step
             .filter(|step| self.is_cross(step))
             .and_then(Command::named_cpu)
@@ -209,7 +213,7 @@ impl<'a> ProjectFacts<'a> {
     }
 
     /// The `-L` and `-l` that link one of the toolkit's libraries.
-    pub fn library_in_toolkit(&self, name: &str) -> Option<(PathBuf, String)> {
+    fn library_in_toolkit(&self, name: &str) -> Option<(PathBuf, String)> {
         let flags = self.choice.toolkit.flags_for(&self.machine.host, name)?;
         let directory = PathBuf::from(flags.first()?.strip_prefix("-L")?);
         let is_of_driver = matches!(name, "cuda" | "nvidia-ml");
@@ -217,7 +221,7 @@ impl<'a> ProjectFacts<'a> {
     }
 
     /// The directory of the project from which an `#include` of this header would find it, if just one has it.
-    pub fn header_in_project(&self, header: &str) -> Option<PathBuf> {
+    pub(crate) fn header_in_project(&self, header: &str) -> Option<PathBuf> {
         let file = self
             .known
             .iter()
@@ -229,7 +233,7 @@ impl<'a> ProjectFacts<'a> {
     }
 
     /// The sources of a step, with the project's headers that they include.
-    pub fn sources_of(&self, step: &Command) -> Sources {
+    pub(crate) fn sources_of(&self, step: &Command) -> Sources {
         Sources::reached_from(
             &self.machine.host,
             &source_paths(step),
@@ -239,7 +243,7 @@ impl<'a> ProjectFacts<'a> {
     }
 
     /// The same for all that the build is believed to compile, and this step.
-    pub fn sources(&self, step: Option<&Command>) -> Sources {
+    pub(crate) fn sources(&self, step: Option<&Command>) -> Sources {
         let mut roots = self.roots.to_vec();
         roots.extend(step.map(source_paths).unwrap_or_default());
         let search_path = step.map(Command::include_directories).unwrap_or_default();
@@ -247,16 +251,16 @@ impl<'a> ProjectFacts<'a> {
     }
 
     /// Returns the same sources, with the other files that a port of a warp function must consider.
-    pub fn sources_to_port(&self, step: Option<&Command>) -> Sources {
+    pub(crate) fn sources_to_port(&self, step: Option<&Command>) -> Sources {
         self.sources(step)
             .with_other_callers(&self.machine.host, self.known)
     }
 
-    pub fn is_checkout(&self) -> bool {
+    pub(crate) fn is_checkout(&self) -> bool {
         self.exists(self.top.join(".git"))
     }
 
-    pub fn empty_submodules(&self) -> Vec<Submodule> {
+    pub(crate) fn empty_submodules(&self) -> Vec<Submodule> {
         let text = self
             .machine
             .host

@@ -6,11 +6,11 @@ mod choice;
 mod facts;
 mod products;
 mod rules;
-pub mod toolkit_paths;
+pub(crate) mod toolkit_paths;
 
-pub use choice::{Choice, Wishes, alternatives, is_worth_switching};
-pub use facts::ProjectFacts;
-pub use rules::{absent, branches, commands, messages, sources, targets};
+pub(crate) use choice::{Choice, Wishes, alternatives, is_worth_switching};
+pub(crate) use facts::ProjectFacts;
+pub(crate) use rules::{absent, branches, commands, messages, sources, targets};
 
 use super::remedy::Change;
 use super::{Diagnosis, Fault};
@@ -19,12 +19,12 @@ use crate::diagnose::cause::Cause;
 use crate::observe::command::Command;
 
 /// Whether a link has succeeded in spite of this fault, as that of a MEX file can.
-pub fn is_in_result_of(fault: &Diagnosis, step: &Command) -> bool {
+pub(crate) fn is_in_result_of(fault: &Diagnosis, step: &Command) -> bool {
     needer(fault).is_some_and(|file| file == step.output_path())
 }
 
 /// The file that lacks a library.
-pub fn needer(fault: &Diagnosis) -> Option<&Path> {
+pub(crate) fn needer(fault: &Diagnosis) -> Option<&Path> {
     match &fault.cause {
         Cause::MissingLibrary { needed_by, .. } | Cause::MissingCxxRuntime { needed_by, .. } => {
             needed_by.as_deref().map(Path::new)
@@ -34,12 +34,17 @@ pub fn needer(fault: &Diagnosis) -> Option<&Path> {
 }
 
 /// Whether its first remedy is the project's toolkit.
-pub fn is_switch(fault: &Fault) -> bool {
+pub(crate) fn is_switch(fault: &Fault) -> bool {
     matches!(fault.changes().next(), Some(Change::SwitchToolkit(_)))
 }
 
 /// Whether a fault is only another side of one that is cured, or comes of the `change` that cured that.
-pub fn follows_from(facts: &ProjectFacts, fault: &Fault, cured: &Fault, change: &Change) -> bool {
+pub(crate) fn follows_from(
+    facts: &ProjectFacts,
+    fault: &Fault,
+    cured: &Fault,
+    change: &Change,
+) -> bool {
     let is_in_toolkit = |change: &Change| match change {
         Change::AddIncludeDirectory { directory, .. }
         | Change::AddLibraryDirectory { directory, .. } => facts.paths().is_chosen(directory),

@@ -12,7 +12,7 @@ use crate::observe::script::normal;
 const LARGEST_OWN_INPUT: u64 = 64 << 20;
 
 /// What an object or archive that exists already was built with, and for.
-pub struct Built {
+pub(crate) struct Built {
     pub release: Option<Version>,
     /// Nothing without a GPU to judge by.
     pub fit: Option<Fit>,
@@ -22,7 +22,7 @@ pub struct Built {
 
 impl ProjectFacts<'_> {
     /// The objects, libraries and programs with kernels that lie in the project.
-    pub fn earlier_products(&self) -> Vec<PathBuf> {
+    pub(crate) fn earlier_products(&self) -> Vec<PathBuf> {
         let host = &self.machine.host;
         let depths = [
             "[!.]*",
@@ -49,7 +49,7 @@ impl ProjectFacts<'_> {
     }
 
     /// The objects and archives of the project's own that a link reads, where they exist.
-    pub fn own_inputs(&self, link: &Command) -> Vec<PathBuf> {
+    pub(crate) fn own_inputs(&self, link: &Command) -> Vec<PathBuf> {
         let directories: Vec<&str> = link
             .arguments
             .iter()
@@ -78,7 +78,7 @@ impl ProjectFacts<'_> {
     }
 
     /// Nothing for a file without kernels.
-    pub fn built(&self, file: &Path) -> Option<Built> {
+    pub(crate) fn built(&self, file: &Path) -> Option<Built> {
         let host = &self.machine.host;
         host.size(file).filter(|size| *size <= LARGEST_OWN_INPUT)?;
         let mut parts = Vec::new();
@@ -122,7 +122,7 @@ impl ProjectFacts<'_> {
     }
 
     /// Whether the project has a source that an object of this name could be made of.
-    pub fn has_source_for(&self, object: &str) -> bool {
+    pub(crate) fn has_source_for(&self, object: &str) -> bool {
         let name = object.rsplit('/').next().unwrap_or(object);
         let is_header = |file: &PathBuf| {
             file.extension()
@@ -134,7 +134,7 @@ impl ProjectFacts<'_> {
     }
 
     /// The files of this name beside an archive, or below its directory or the one above.
-    pub fn objects_named(&self, archive: &Path, name: &str) -> Vec<PathBuf> {
+    pub(crate) fn objects_named(&self, archive: &Path, name: &str) -> Vec<PathBuf> {
         let near = archive
             .ancestors()
             .skip(1)

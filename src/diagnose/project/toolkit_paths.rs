@@ -3,7 +3,7 @@
 use crate::base::{Path, PathBuf, regex};
 use crate::observe::inventory::{Layout, Machine, Toolkit};
 
-pub struct ToolkitPaths<'a> {
+pub(crate) struct ToolkitPaths<'a> {
     pub machine: &'a Machine,
     pub chosen: &'a Toolkit,
 }
@@ -11,7 +11,7 @@ pub struct ToolkitPaths<'a> {
 impl ToolkitPaths<'_> {
     /// The text with each such path replaced by its twin in the chosen toolkit. `before` leads up to the
     /// text in its statement, and `evidence` holds the build's commands and messages.
-    pub fn rewrite(&self, before: &str, text: &str, evidence: &str) -> String {
+    pub(crate) fn rewrite(&self, before: &str, text: &str, evidence: &str) -> String {
         // A path that follows a variable, as in $(ROOT)/cuda, is not absolute.
         let path = regex!(r#"(^|[\s=:,;("'\[]|-[IL]|:-)(/[\w.+/-]*[\w/])([._-]?\$)?"#);
         let replaced = path.replace_all(text, |found: &regex::Captures| {
@@ -60,7 +60,7 @@ impl ToolkitPaths<'_> {
     }
 
     /// Nothing for a path that is the chosen toolkit's already, or none of any toolkit's.
-    pub fn twin(&self, path: &Path) -> Option<PathBuf> {
+    pub(crate) fn twin(&self, path: &Path) -> Option<PathBuf> {
         if path.ends_with("bin/nvcc") && !self.is_chosen(path) {
             return self.chosen.nvcc.clone();
         }
@@ -102,20 +102,20 @@ impl ToolkitPaths<'_> {
     }
 
     /// Whether a path leads into another toolkit than the chosen one, be that installed or not.
-    pub fn is_of_other(&self, path: &Path) -> bool {
+    pub(crate) fn is_of_other(&self, path: &Path) -> bool {
         let is_other = path.ends_with("bin/nvcc")
             || self.foreign_top(path).is_some()
             || self.machine.toolkit_of(path).is_some();
         is_other && !self.is_chosen(path)
     }
 
-    pub fn is_chosen(&self, path: &Path) -> bool {
+    pub(crate) fn is_chosen(&self, path: &Path) -> bool {
         let real = self.machine.host.resolve(path);
         real.is_some_and(|real| self.chosen.owns(&real))
     }
 
     /// The top of the other toolkit that a path lies in, be that installed or not.
-    pub fn foreign_top<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+    pub(crate) fn foreign_top<'p>(&self, path: &'p Path) -> Option<&'p Path> {
         let is_installed = |top: &Path| {
             let real = self.machine.host.resolve(top);
             let mut others = self.machine.toolkits().iter();

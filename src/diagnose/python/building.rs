@@ -10,17 +10,17 @@ use crate::observe::command::Command;
 use crate::observe::inventory::{Machine, Toolkit};
 use crate::observe::script::{Call, Script};
 
-pub const NO_ISOLATION: &str = "--no-build-isolation";
+pub(crate) const NO_ISOLATION: &str = "--no-build-isolation";
 
 /// Whether a call has pip or uv build a package.
-pub fn is_install(call: &Call) -> bool {
+pub(crate) fn is_install(call: &Call) -> bool {
     let words = call.words();
     let has = |pattern: &regex::Regex| words.iter().any(|word| pattern.is_match(word));
     has(regex!(r"(^|/)(pip[\d.]*|uv)$")) && has(regex!("^(install|wheel|sync|add|build)$"))
 }
 
 /// The user's command, with the installer told to build in the environment itself.
-pub fn without_isolation(words: &[String]) -> Option<Change> {
+fn without_isolation(words: &[String]) -> Option<Change> {
     let mut script = Script::of_words(words);
     let call = script.calls.iter_mut().rfind(|call| is_install(call))?;
     if call.words().iter().any(|word| word == NO_ISOLATION) {
@@ -36,7 +36,7 @@ pub fn without_isolation(words: &[String]) -> Option<Change> {
 }
 
 /// A build can succeed against another PyTorch than the user's, and its result then fails at import.
-pub fn against_own_torch<'a>(
+pub(crate) fn against_own_torch<'a>(
     machine: &Machine,
     words: &[String],
     mut steps: impl Iterator<Item = &'a Command>,
@@ -61,7 +61,7 @@ pub fn against_own_torch<'a>(
 }
 
 /// Adds what only the environment knows to a fault that the build's output has shown.
-pub fn complete(machine: &Machine, words: &[String], diagnosis: &mut Diagnosis) {
+pub(crate) fn complete(machine: &Machine, words: &[String], diagnosis: &mut Diagnosis) {
     match &mut diagnosis.cause {
         Cause::BuildIsolation {
             installed,
@@ -112,7 +112,7 @@ pub fn complete(machine: &Machine, words: &[String], diagnosis: &mut Diagnosis) 
 }
 
 /// PyTorch refuses to build an extension with an nvcc of another major version than its own CUDA.
-pub fn against_toolkit(machine: &Machine, toolkit: &Toolkit) -> Option<Diagnosis> {
+pub(crate) fn against_toolkit(machine: &Machine, toolkit: &Toolkit) -> Option<Diagnosis> {
     let torch = machine.python().torch()?;
     let (built_with, nvcc) = (torch.cuda.clone()?, toolkit.release()?);
     (built_with.major() != nvcc.major()).then(|| {

@@ -20,7 +20,7 @@ const CUDNN_VERSIONS: [(&str, &str); 2] = [
     ("libcudnn_ops_infer.", "cudnn_ops_infer_version"),
 ];
 
-pub struct PythonFacts<'a> {
+pub(super) struct PythonFacts<'a> {
     pub environment: &'a Environment,
     pub imports: Vec<Imported<'a>>,
     pub gpus: Vec<Capability>,
@@ -38,7 +38,7 @@ pub struct PythonFacts<'a> {
 }
 
 /// How one package's import, and its first use of the GPU, would go.
-pub struct Imported<'a> {
+pub(super) struct Imported<'a> {
     pub package: &'a Package,
     /// All that are asked for, PyTorch's among them if that comes first. Empty if nothing could be read.
     pub libraries: Vec<Library>,
@@ -55,7 +55,7 @@ pub struct Imported<'a> {
 }
 
 #[derive(Clone, Debug)]
-pub struct Missing {
+pub(super) struct Missing {
     pub library: Library,
     pub stage: Stage,
     /// A directory outside the wheels that has it.
@@ -63,7 +63,7 @@ pub struct Missing {
 }
 
 impl<'a> PythonFacts<'a> {
-    pub fn gather(machine: &'a Machine, packages: &[&'a Package]) -> Self {
+    pub(super) fn gather(machine: &'a Machine, packages: &[&'a Package]) -> Self {
         let environment = machine.python();
         let toolkit = machine.toolkit().filter(|it| !it.is_made_of_wheels());
         let torch = environment.torch();
@@ -91,18 +91,18 @@ impl<'a> PythonFacts<'a> {
         }
     }
 
-    pub fn torch_import(&self) -> Option<&Imported<'a>> {
+    pub(super) fn torch_import(&self) -> Option<&Imported<'a>> {
         self.imports.iter().find(|import| import.package.is_torch())
     }
 
     /// What a package requires of a distribution.
-    pub fn pin(&self, package: &Package, name: &str) -> Option<Pin> {
+    pub(super) fn pin(&self, package: &Package, name: &str) -> Option<Pin> {
         let distribution = package.distribution(self.environment)?;
         self.environment.pin(distribution, name)
     }
 
     /// The first package that cannot do without a distribution, and its pin.
-    pub fn required_by(&self, name: &str) -> Option<(&'a Package, Pin)> {
+    pub(super) fn required_by(&self, name: &str) -> Option<(&'a Package, Pin)> {
         self.environment.packages.iter().find_map(|package| {
             let pin = self.pin(package, name).filter(|pin| !pin.is_optional)?;
             Some((package, pin))
@@ -110,12 +110,12 @@ impl<'a> PythonFacts<'a> {
     }
 
     /// The major version of CUDA that the environment's libraries are of, or else the toolkit.
-    pub fn cuda_at_hand(&self) -> Option<u32> {
+    pub(super) fn cuda_at_hand(&self) -> Option<u32> {
         let of_toolkit = self.toolkit_cuda.as_ref().map(Version::major);
         self.cuda_of_wheels().or(of_toolkit)
     }
 
-    pub fn cuda_of_wheels(&self) -> Option<u32> {
+    pub(super) fn cuda_of_wheels(&self) -> Option<u32> {
         let of_torch = self.environment.torch().and_then(|it| it.cuda.as_ref());
         let files = self.environment.nvidia_wheels().flat_map(|it| &it.files);
         let releases = files.filter_map(|it| table::library(it.name())?.cuda_with(it.name()));
@@ -123,7 +123,11 @@ impl<'a> PythonFacts<'a> {
     }
 
     /// A copy of a library that one of the wheels holds, for the package's release of CUDA.
-    pub fn in_wheel(&self, package: &Package, name: &str) -> Option<(&'a Distribution, &'a Path)> {
+    pub(super) fn in_wheel(
+        &self,
+        package: &Package,
+        name: &str,
+    ) -> Option<(&'a Distribution, &'a Path)> {
         let mut listed = self.environment.files_named(name).into_iter();
         let (wheel, file) =
             listed.find(|(wheel, file)| file.is_intact() && package.can_use(wheel, name))?;
@@ -168,7 +172,7 @@ impl<'a> Imported<'a> {
         }
     }
 
-    pub fn unread(package: &'a Package) -> Self {
+    pub(super) fn unread(package: &'a Package) -> Self {
         Self {
             package,
             libraries: Vec::new(),
@@ -214,12 +218,12 @@ impl<'a> Imported<'a> {
         }
     }
 
-    pub fn has_fault(&self) -> bool {
+    pub(super) fn has_fault(&self) -> bool {
         !self.missing.is_empty() || !self.lacks.is_empty()
     }
 
     /// The file that a library of this name, such as `cublas`, is loaded from.
-    pub fn loaded(&self, name: &str) -> Option<&Path> {
+    pub(super) fn loaded(&self, name: &str) -> Option<&Path> {
         let is_it = |library: &&Library| table::library_name(&library.name) == name;
         self.libraries.iter().find(is_it)?.path.as_deref()
     }

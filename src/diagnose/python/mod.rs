@@ -2,7 +2,7 @@
 //!
 //! `facts` models each import. `rules` turns that, and the installers' records, into diagnoses.
 
-pub mod building;
+pub(crate) mod building;
 mod facts;
 mod rules;
 #[cfg(test)]
@@ -32,7 +32,7 @@ const IMPORT_RULES: [(&str, Rule); 8] = [
     ("the libraries' versions", rules::pins::refused_versions),
 ];
 
-pub fn check(machine: &Machine) -> Verdict {
+pub(crate) fn check(machine: &Machine) -> Verdict {
     let environment = machine.python();
     let packages: Vec<&Package> = environment.packages.iter().collect();
     let (facts, mut verdict) = check_packages(machine, &packages);
@@ -43,12 +43,12 @@ pub fn check(machine: &Machine) -> Verdict {
     verdict
 }
 
-pub fn check_some(machine: &Machine, packages: &[&Package]) -> Verdict {
+pub(crate) fn check_some(machine: &Machine, packages: &[&Package]) -> Verdict {
     check_packages(machine, packages).1
 }
 
 /// One package, with the libraries that its import loads.
-pub fn check_package(machine: &Machine, package: &Package) -> (Verdict, Vec<Library>) {
+pub(crate) fn check_package(machine: &Machine, package: &Package) -> (Verdict, Vec<Library>) {
     let torch = machine.python().torch();
     let torch = torch.filter(|_| package.extends_torch || package.row.imports_torch);
     let packages: Vec<&Package> = torch.into_iter().chain([package]).collect();

@@ -18,7 +18,7 @@ use crate::observe::python::{
 };
 
 /// A line for each diagnosis, with its severity, id and case. A line for each of its remedies follows it.
-pub fn in_lines(diagnoses: &[Diagnosis]) -> Vec<String> {
+pub(crate) fn in_lines(diagnoses: &[Diagnosis]) -> Vec<String> {
     let context = Context::default();
     let mut lines = Vec::new();
     for found in diagnoses {
@@ -36,7 +36,7 @@ pub fn in_lines(diagnoses: &[Diagnosis]) -> Vec<String> {
 
 /// The rules are asked about the last package. A relative path is one below `/site`.
 #[derive(Clone, Default)]
-pub struct TestPython {
+pub(crate) struct TestPython {
     pub interpreter: Interpreter,
     pub packages: Vec<Package>,
     pub loader_path: Vec<PathBuf>,
@@ -56,12 +56,12 @@ fn in_site(path: &str) -> PathBuf {
 
 impl TestPython {
     /// An environment that begins with this release of PyTorch.
-    pub fn torch(version: &str, cuda: &str) -> Self {
+    pub(crate) fn torch(version: &str, cuda: &str) -> Self {
         Self::default().package(&format!("torch {version}"), cuda)
     }
 
     /// Installs a distribution, such as `jax 0.6.2`.
-    pub fn wheel(mut self, release: &str) -> Self {
+    pub(crate) fn wheel(mut self, release: &str) -> Self {
         let (name, version) = release.split_once(' ').expect("a name and a version");
         self.wheels.push(Distribution {
             name: name.into(),
@@ -74,7 +74,7 @@ impl TestPython {
     }
 
     /// Installs a distribution that has a row in the table. `cuda` is the release that built it, or `cpu`.
-    pub fn package(mut self, release: &str, cuda: &str) -> Self {
+    pub(crate) fn package(mut self, release: &str, cuda: &str) -> Self {
         self = self.wheel(release);
         let wheel = self.wheels.last().unwrap();
         let mut rows = table::rows().iter();
@@ -90,14 +90,14 @@ impl TestPython {
     }
 
     /// Gives the last wheel a requirement.
-    pub fn requiring(mut self, line: &str) -> Self {
+    pub(crate) fn requiring(mut self, line: &str) -> Self {
         let wheel = self.wheels.last_mut().unwrap();
         wheel.requirements.push(line.into());
         self
     }
 
     /// Gives the last wheel a file, which overwrites any that an earlier wheel has at that path.
-    pub fn holding(mut self, path: &str) -> Self {
+    pub(crate) fn holding(mut self, path: &str) -> Self {
         let size = Some(self.wheels.len() as u64);
         self.wheels.last_mut().unwrap().files.push(NativeFile {
             path: in_site(path),
@@ -108,7 +108,7 @@ impl TestPython {
     }
 
     /// Changes a file on disk and leaves the records alone. With no size, the file is gone.
-    pub fn with_size(mut self, path: &str, size: Option<u64>) -> Self {
+    pub(crate) fn with_size(mut self, path: &str, size: Option<u64>) -> Self {
         let files = self.wheels.iter_mut().flat_map(|it| &mut it.files);
         for file in files.filter(|it| it.path == in_site(path)) {
             file.size = size;
@@ -117,7 +117,7 @@ impl TestPython {
     }
 
     /// Gives the last package machine code for these GPUs.
-    pub fn built_for(mut self, gpus: &[u32]) -> Self {
+    pub(crate) fn built_for(mut self, gpus: &[u32]) -> Self {
         let code = |gpu: &u32| Code {
             target: Capability(*gpu).target(),
             kind: CodeKind::Cubin,
@@ -127,12 +127,12 @@ impl TestPython {
     }
 
     /// Adds a GPU, and a driver that supports this release of CUDA.
-    pub fn on_gpu(mut self, gpu: u32, driver_cuda: &str) -> Self {
+    pub(crate) fn on_gpu(mut self, gpu: u32, driver_cuda: &str) -> Self {
         self.gpu = Some((Capability(gpu), Version::leading(driver_cuda).unwrap()));
         self
     }
 
-    pub fn loading(mut self, path: &str) -> Self {
+    pub(crate) fn loading(mut self, path: &str) -> Self {
         self.libraries.push(Library {
             name: in_site(path).file_name().unwrap().into(),
             path: Some(in_site(path)),
@@ -142,7 +142,7 @@ impl TestPython {
     }
 
     /// The import does not find a library. `elsewhere` is a directory outside the wheels that has it.
-    pub fn missing(mut self, name: &str, stage: Stage, elsewhere: Option<&str>) -> Self {
+    pub(crate) fn missing(mut self, name: &str, stage: Stage, elsewhere: Option<&str>) -> Self {
         let library = Library {
             name: name.into(),
             ..Library::default()
@@ -156,7 +156,7 @@ impl TestPython {
     }
 
     /// The import loads a library, and does not find a symbol in it.
-    pub fn lacking(mut self, symbol: &str, library: &str) -> Self {
+    pub(crate) fn lacking(mut self, symbol: &str, library: &str) -> Self {
         self.lacks.push(Lack {
             needed_by: in_site("extension.so"),
             name: symbol.into(),
@@ -173,7 +173,7 @@ impl TestPython {
     }
 
     /// What all the rules together make of the import, as [`in_lines`] writes it.
-    pub fn findings(&self) -> Vec<String> {
+    pub(crate) fn findings(&self) -> Vec<String> {
         let (interpreter, wheels) = (self.interpreter.clone(), self.wheels.clone());
         let mut environment = Environment::of(interpreter, wheels, "x86_64");
         environment.packages = self.packages.clone();
@@ -205,7 +205,7 @@ impl TestPython {
         in_lines(&verdict.diagnoses)
     }
 
-    pub fn is_healthy(&self) -> bool {
+    pub(crate) fn is_healthy(&self) -> bool {
         self.findings().is_empty()
     }
 }

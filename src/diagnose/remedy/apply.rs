@@ -7,7 +7,7 @@ use crate::observe::inventory::Machine;
 
 impl Change {
     /// A change to the environment, the system or a build file leaves the plan as it is.
-    pub fn apply(&self, plan: &mut Plan, machine: &Machine) {
+    pub(crate) fn apply(&self, plan: &mut Plan, machine: &Machine) {
         match self {
             Self::IndexArchive { word, path } => {
                 let archive = IndexedArchive {
@@ -42,7 +42,7 @@ impl Change {
     }
 
     /// Whether a trial can show what it does.
-    pub fn changes_a_command(&self) -> bool {
+    pub(crate) fn changes_a_command(&self) -> bool {
         !matches!(
             self,
             Self::PutOnPath(_)
@@ -166,7 +166,7 @@ impl Change {
 }
 
 impl CompileChange {
-    pub fn apply(&self, command: &mut Command) {
+    pub(crate) fn apply(&self, command: &mut Command) {
         match self {
             Self::AddNvccOption(option) => command.add_option(Argument::new(option)),
             Self::AddHostOption(option) => append_option(command, command.for_compiler(option)),

@@ -31,7 +31,7 @@ fn targets_of(step: &Command) -> String {
 
 impl Change {
     /// What to do, as an order with no full stop.
-    pub fn summary(&self, context: &Context) -> String {
+    pub(crate) fn summary(&self, context: &Context) -> String {
         match self {
             Self::AddLibrary { flags, .. } => describe_library(flags),
             Self::AddFiles { files, .. } => format!("Add {} to the link", some(files)),
@@ -114,7 +114,7 @@ fn describe_edit(lines: &[LineEdit]) -> String {
 
 impl Change {
     /// What it is to achieve in a whole project, whichever setting does that.
-    pub fn goal(&self) -> String {
+    pub(crate) fn goal(&self) -> String {
         match self {
             Self::SetTargets { targets, .. } => format!("Build for {}", some(targets)),
             Self::RemoveTargets { fallback, .. } => format!("Build for {fallback}"),
@@ -292,7 +292,7 @@ fn describe_device_link(step: &Command, replaces: &[Argument]) -> String {
 
 impl CompileChange {
     /// As the compiler that does the work takes them.
-    pub fn flags(&self) -> String {
+    pub(crate) fn flags(&self) -> String {
         match self {
             Self::AddNvccOption(option) | Self::AddHostOption(option) => option.to_string(),
             Self::SetStringAbi(abi) => format!("-D_GLIBCXX_USE_CXX11_ABI={abi}"),

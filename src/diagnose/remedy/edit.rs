@@ -9,7 +9,7 @@ use crate::observe::command::{Argument, Command, targets};
 
 /// Lines to add to a build, whatever its system. assets/edits.toml spells each kind.
 #[derive(Clone, Debug, PartialEq)]
-pub enum BuildEdit {
+pub(crate) enum BuildEdit {
     Link(Vec<String>),
     LinkAfter {
         libraries: Vec<String>,
@@ -35,7 +35,7 @@ pub enum BuildEdit {
 }
 
 /// `Makefile:3, Makefile:9`.
-pub fn places(lines: &[LineEdit]) -> String {
+pub(super) fn places(lines: &[LineEdit]) -> String {
     lines
         .iter()
         .map(|line| format!("{}:{}", line.file, line.number))
@@ -44,7 +44,7 @@ pub fn places(lines: &[LineEdit]) -> String {
 
 impl Change {
     /// What to add to a build whose files have not been read.
-    pub fn build_edit(&self) -> Option<BuildEdit> {
+    pub(crate) fn build_edit(&self) -> Option<BuildEdit> {
         Some(match self {
             Self::AddLibrary { flags, .. } => BuildEdit::Link(flags.clone()),
             Self::AddFiles { files, .. } => BuildEdit::Source(files.first()?.clone()),
@@ -77,7 +77,7 @@ impl Change {
     }
 
     /// The new lines, and where they go.
-    pub fn edited_lines(&self) -> Option<(String, String)> {
+    pub(crate) fn edited_lines(&self) -> Option<(String, String)> {
         let lines = match self {
             Self::EditBuildFiles(lines) | Self::EditSources(lines) => lines,
             _ => return None,

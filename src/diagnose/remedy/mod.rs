@@ -11,10 +11,10 @@ mod shell;
 mod switch_toolkit;
 mod wheels;
 
-pub use edit::BuildEdit;
-pub use plan::{IndexedArchive, Plan};
-pub use switch_toolkit::choose_host_compiler;
-pub use wheels::WheelChange;
+pub(crate) use edit::BuildEdit;
+pub(crate) use plan::{IndexedArchive, Plan};
+pub(crate) use switch_toolkit::choose_host_compiler;
+pub(crate) use wheels::WheelChange;
 
 use super::context::ToolkitRef;
 use super::package::Package;
@@ -22,7 +22,7 @@ use crate::base::{PathBuf, Target};
 use crate::observe::command::{Argument, Command};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Remedy {
+pub(crate) struct Remedy {
     pub change: Change,
     /// It is worth showing only if a trial proves it.
     pub is_guess: bool,
@@ -32,14 +32,14 @@ pub struct Remedy {
 
 /// The commands that were run with a change in them.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Tried {
+pub(crate) struct Tried {
     pub commands: Vec<String>,
     /// What was seen when they worked; nothing if they did not.
     pub proof: Option<String>,
 }
 
 impl Remedy {
-    pub fn new(change: Change) -> Self {
+    pub(crate) fn new(change: Change) -> Self {
         Self {
             change,
             is_guess: false,
@@ -47,21 +47,21 @@ impl Remedy {
         }
     }
 
-    pub fn guess(change: Change) -> Self {
+    pub(crate) fn guess(change: Change) -> Self {
         Self {
             is_guess: true,
             ..Self::new(change)
         }
     }
 
-    pub fn proof(&self) -> Option<&str> {
+    pub(crate) fn proof(&self) -> Option<&str> {
         self.tried.as_ref()?.proof.as_deref()
     }
 }
 
 /// Where a new argument goes. It names arguments and not their indexes, which other changes shift.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Position {
+pub(crate) enum Position {
     /// After every input.
     End,
     /// After the last of these.
@@ -72,7 +72,7 @@ pub enum Position {
 
 /// What a compile is to do otherwise.
 #[derive(Clone, Debug, PartialEq)]
-pub enum CompileChange {
+pub(crate) enum CompileChange {
     AddNvccOption(&'static str),
     /// Behind nvcc, it goes through -Xcompiler.
     AddHostOption(&'static str),
@@ -83,7 +83,7 @@ pub enum CompileChange {
 
 /// The step that compiles a file.
 #[derive(Clone, Debug, PartialEq)]
-pub enum CompileStep {
+pub(crate) enum CompileStep {
     /// The command itself names the source.
     ThisCommand,
     Earlier(Command),
@@ -91,7 +91,7 @@ pub enum CompileStep {
 
 /// Another toolkit in place of the one that a command uses.
 #[derive(Clone, Debug, PartialEq)]
-pub struct ToolkitSwitch {
+pub(crate) struct ToolkitSwitch {
     /// The top of the old one, which need not exist.
     pub from: Option<PathBuf>,
     pub to: ToolkitRef,
@@ -99,7 +99,7 @@ pub struct ToolkitSwitch {
 
 /// A line of a build file, as it should read.
 #[derive(Clone, Debug, PartialEq)]
-pub struct LineEdit {
+pub(crate) struct LineEdit {
     pub file: String,
     pub number: usize,
     pub text: String,
@@ -107,7 +107,7 @@ pub struct LineEdit {
 
 /// A change as `fix` has made it in one project.
 #[derive(Clone, Debug, PartialEq)]
-pub struct ProjectChange {
+pub(crate) struct ProjectChange {
     pub goal: Change,
     /// What it does to the command and its environment, each in words.
     pub settings: Vec<String>,
@@ -115,7 +115,7 @@ pub struct ProjectChange {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Change {
+pub(crate) enum Change {
     // The inputs of a link.
     AddLibrary {
         flags: Vec<String>,
@@ -264,7 +264,7 @@ pub enum Change {
 }
 
 impl Change {
-    pub fn add_library(flags: Vec<String>) -> Self {
+    pub(crate) fn add_library(flags: Vec<String>) -> Self {
         Self::AddLibrary {
             flags,
             position: Position::End,
@@ -272,7 +272,7 @@ impl Change {
     }
 
     /// For every step that the change concerns, where the steps themselves are not known.
-    pub fn recompile_all(change: CompileChange) -> Self {
+    pub(crate) fn recompile_all(change: CompileChange) -> Self {
         Self::Recompile {
             files: Vec::new(),
             steps: Vec::new(),
@@ -280,14 +280,14 @@ impl Change {
         }
     }
 
-    pub fn replace(old: &Argument, new: impl ToString) -> Self {
+    pub(crate) fn replace(old: &Argument, new: impl ToString) -> Self {
         Self::Replace {
             old: old.clone(),
             new: vec![Argument::new(new)],
         }
     }
 
-    pub fn set_targets(targets: Vec<Target>) -> Self {
+    pub(crate) fn set_targets(targets: Vec<Target>) -> Self {
         Self::SetTargets {
             targets,
             old: Vec::new(),
@@ -295,14 +295,14 @@ impl Change {
         }
     }
 
-    pub fn switch_toolkit(from: Option<PathBuf>, to: impl Into<ToolkitRef>) -> Self {
+    pub(crate) fn switch_toolkit(from: Option<PathBuf>, to: impl Into<ToolkitRef>) -> Self {
         Self::SwitchToolkit(Box::new(ToolkitSwitch {
             from,
             to: to.into(),
         }))
     }
 
-    pub fn put_on_path(toolkit: impl Into<ToolkitRef>) -> Self {
+    pub(crate) fn put_on_path(toolkit: impl Into<ToolkitRef>) -> Self {
         Self::PutOnPath(Box::new(toolkit.into()))
     }
 }

@@ -5,7 +5,7 @@ use crate::base::text::shell_line;
 use crate::observe::command::Command;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct IndexedArchive {
+pub(crate) struct IndexedArchive {
     /// How the command names it.
     pub word: String,
     pub path: PathBuf,
@@ -13,7 +13,7 @@ pub struct IndexedArchive {
 
 /// The fields are in the order in which they run.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Plan {
+pub(crate) struct Plan {
     pub indexed: Vec<IndexedArchive>,
     pub recompiles: Vec<Command>,
     pub device_link: Option<Command>,
@@ -21,7 +21,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn of(command: &Command) -> Self {
+    pub(crate) fn of(command: &Command) -> Self {
         Self {
             indexed: Vec::new(),
             recompiles: Vec::new(),
@@ -31,7 +31,7 @@ impl Plan {
     }
 
     /// As the user would type it, in the command's directory.
-    pub fn lines(&self) -> Vec<String> {
+    pub(crate) fn lines(&self) -> Vec<String> {
         let directory = &self.command.directory;
         let mut lines = Vec::new();
         for archive in &self.indexed {

@@ -15,7 +15,7 @@ const INSTALLED_L4T_CUDA: &str =
 
 /// A change to one environment variable.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Export {
+pub(crate) enum Export {
     Set(&'static str, String),
     /// Comes first in a list such as PATH.
     Prepend(&'static str, String),
@@ -24,7 +24,7 @@ pub enum Export {
 }
 
 impl Export {
-    pub fn line(&self) -> String {
+    pub(crate) fn line(&self) -> String {
         match self {
             Self::Set(name, value) => format!("export {name}={}", quote(value)),
             Self::Prepend("PATH", value) => format!("export PATH={}:$PATH", quote(value)),
@@ -39,7 +39,7 @@ impl Export {
     }
 
     /// The variable and the value that the line gives it on this machine.
-    pub fn evaluate(&self, host: &Host) -> (String, String) {
+    pub(crate) fn evaluate(&self, host: &Host) -> (String, String) {
         let (name, value) = match self {
             Self::Set(name, value) => (name, value.clone()),
             Self::Prepend(name, value) => (
@@ -81,7 +81,7 @@ fn remove_foreign_packages(names: &[String], context: &Context) -> Vec<String> {
 
 impl Change {
     /// The environment that makes this change for every build or program.
-    pub fn exports(&self) -> Vec<Export> {
+    pub(crate) fn exports(&self) -> Vec<Export> {
         match self {
             Self::SwitchToolkit(switch) => {
                 let mut exports = vec![Export::Set("CUDA_HOME", switch.to.path.to_string())];
@@ -110,7 +110,7 @@ impl Change {
         }
     }
 
-    pub fn commands(&self, context: &Context) -> Vec<String> {
+    pub(crate) fn commands(&self, context: &Context) -> Vec<String> {
         let sudo = context.sudo();
         match self {
             Self::IndexArchive { path, .. } => vec![shell_line(["ranlib", path.as_str()])],

@@ -7,13 +7,13 @@ use crate::observe::command::{Argument, Command, HOST_COMPILER};
 use crate::observe::inventory::{Machine, Toolkit};
 use crate::observe::search::linker::library_name;
 
-pub fn set_host_compiler(command: &mut Command, compiler: &Path) {
+pub(super) fn set_host_compiler(command: &mut Command, compiler: &Path) {
     let is_old = |argument: &Argument| argument.value(&HOST_COMPILER).is_some();
     command.replace(is_old, [Argument::pair("-ccbin", compiler)]);
 }
 
 /// A compiler in NVCC_APPEND_FLAGS outranks the command's, so the command sets that variable anew.
-pub fn replace_appended_compiler(command: &mut Command, compiler: &Path, host: &Host) {
+pub(super) fn replace_appended_compiler(command: &mut Command, compiler: &Path, host: &Host) {
     let option = regex!(r"(-ccbin|--compiler-bindir)[= ]+\S+");
     let flags = command
         .variable(host, "NVCC_APPEND_FLAGS")
@@ -32,7 +32,7 @@ pub fn replace_appended_compiler(command: &mut Command, compiler: &Path, host: &
 }
 
 /// Gives nvcc a compiler that its toolkit accepts, if the default one will not do.
-pub fn choose_host_compiler(command: &mut Command, toolkit: &Toolkit, machine: &Machine) {
+pub(crate) fn choose_host_compiler(command: &mut Command, toolkit: &Toolkit, machine: &Machine) {
     let is_refused = machine
         .compilers()
         .iter()
@@ -45,7 +45,7 @@ pub fn choose_host_compiler(command: &mut Command, toolkit: &Toolkit, machine: &
     }
 }
 
-pub fn switch_toolkit(command: &mut Command, switch: &ToolkitSwitch, machine: &Machine) {
+pub(super) fn switch_toolkit(command: &mut Command, switch: &ToolkitSwitch, machine: &Machine) {
     let installed = |top: &PathBuf| {
         machine
             .toolkits()

@@ -13,7 +13,7 @@ const MOST_NAMED: usize = 3;
 
 /// Its steps, in the order in which they are done. Each package is a requirement, such as `torch==2.5.1`.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct WheelChange {
+pub(crate) struct WheelChange {
     /// With the versions that are installed, so that it can be undone.
     pub uninstall: Vec<String>,
     /// These count as installed, so a plain install would do nothing.
@@ -44,14 +44,14 @@ fn in_words(requirements: &[String]) -> String {
 }
 
 impl WheelChange {
-    pub fn installing(requirements: impl IntoIterator<Item = String>) -> Self {
+    pub(crate) fn installing(requirements: impl IntoIterator<Item = String>) -> Self {
         Self {
             install: requirements.into_iter().unique().collect(),
             ..Self::default()
         }
     }
 
-    pub fn summary(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         let mut steps = Vec::new();
         if !self.uninstall.is_empty() {
             steps.push(format!("uninstall {}", in_words(&self.uninstall)));
@@ -88,7 +88,7 @@ impl WheelChange {
         }
     }
 
-    pub fn commands(&self, context: &Context) -> Vec<String> {
+    pub(crate) fn commands(&self, context: &Context) -> Vec<String> {
         let installer = context.installer.get().cloned().unwrap_or_default();
         let mut lines = match installer
             .conda_prefix

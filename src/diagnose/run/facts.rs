@@ -27,12 +27,12 @@ const FRAMEWORKS: [&str; 6] = [
 /// A script can start thousands.
 const MOST_PROGRAMS_READ: usize = 50;
 
-pub struct RunFacts<'a> {
+pub(super) struct RunFacts<'a> {
     pub record: &'a Record,
     machine: &'a Machine,
 }
 
-pub fn is_of_cuda(file_name: &str) -> bool {
+pub(super) fn is_of_cuda(file_name: &str) -> bool {
     load::is_drivers(file_name)
         || file_name.starts_with("libnvidia-")
         || catalogue::is_nvidias_file(file_name.into())
@@ -40,11 +40,11 @@ pub fn is_of_cuda(file_name: &str) -> bool {
 }
 
 impl<'a> RunFacts<'a> {
-    pub fn new(machine: &'a Machine, record: &'a Record) -> Self {
+    pub(super) fn new(machine: &'a Machine, record: &'a Record) -> Self {
         Self { record, machine }
     }
 
-    pub fn note_unknown(&self, what: impl ToString, why: impl ToString) {
+    pub(super) fn note_unknown(&self, what: impl ToString, why: impl ToString) {
         self.machine.host.note_unknown(what, why);
     }
 
@@ -58,12 +58,12 @@ impl<'a> RunFacts<'a> {
     }
 
     /// A search that ends at a file which is there has found one that was loaded already.
-    pub fn was_not_found(&self, request: &Request) -> bool {
+    pub(super) fn was_not_found(&self, request: &Request) -> bool {
         let is_there = |file: &PathBuf| self.machine.host.is_file(file);
         !request.is_mapped && !request.last_tried.as_ref().is_some_and(is_there)
     }
 
-    pub fn cuda_libraries(&self) -> Vec<Library> {
+    pub(super) fn cuda_libraries(&self) -> Vec<Library> {
         let of_cuda = self.loaded().filter(|(it, _)| is_of_cuda(it.file_name()));
         let libraries = of_cuda.map(|(request, path)| Library {
             name: request.file_name().into(),
@@ -77,52 +77,52 @@ impl<'a> RunFacts<'a> {
             .collect()
     }
 
-    pub fn driver(&self) -> Option<&'a Path> {
+    pub(super) fn driver(&self) -> Option<&'a Path> {
         let mut loaded = self.loaded();
         let (_, path) = loaded.find(|(it, _)| it.file_name().starts_with("libcuda.so"))?;
         Some(path)
     }
 
     /// The log came with the functions that read it.
-    pub fn driver_logs(&self) -> bool {
+    pub(super) fn driver_logs(&self) -> bool {
         let has_log = |elf: &binary::Elf| elf.exports().offers("cuLogsDumpToFile").then_some(());
         let inspect = |path| binary::inspect_elf(&self.machine.host, path, has_log);
         !self.record.calls.is_empty() || self.driver().and_then(inspect).is_some()
     }
 
     /// The first stub that was loaded.
-    pub fn stub(&self) -> Option<(&'a Request, &'a Path)> {
+    pub(super) fn stub(&self) -> Option<(&'a Request, &'a Path)> {
         let mut of_cuda = self.loaded().filter(|(it, _)| is_of_cuda(it.file_name()));
         of_cuda.find(|(_, path)| is_stub(&self.machine.host, path))
     }
 
-    pub fn is_python(&self) -> bool {
+    pub(super) fn is_python(&self) -> bool {
         self.requests().any(|it| it.name.contains("-packages/"))
     }
 
-    pub fn uses_a_framework(&self) -> bool {
+    pub(super) fn uses_a_framework(&self) -> bool {
         let is_framework = |path: &Path| FRAMEWORKS.iter().any(|it| path.as_str().contains(it));
         self.loaded().any(|(_, path)| is_framework(path))
     }
 
-    pub fn directory_holding(&self, name: &str) -> Option<PathBuf> {
+    pub(super) fn directory_holding(&self, name: &str) -> Option<PathBuf> {
         load::directory_holding(self.machine, name)
     }
 
-    pub fn visible_devices(&self) -> Option<&str> {
+    pub(super) fn visible_devices(&self) -> Option<&str> {
         self.machine.host.var_even_if_empty(VISIBLE_DEVICES)
     }
 
-    pub fn has_gpu(&self) -> bool {
+    pub(super) fn has_gpu(&self) -> bool {
         !self.machine.gpus().is_empty()
     }
 
-    pub fn gpu(&self) -> Option<Capability> {
+    pub(super) fn gpu(&self) -> Option<Capability> {
         self.machine.capability()
     }
 
     /// What plain `cudoctor` finds wrong with the driver, or with the GPUs' visibility.
-    pub fn fault_of_driver(&self) -> Option<Diagnosis> {
+    pub(super) fn fault_of_driver(&self) -> Option<Diagnosis> {
         let verdict = health::check(&self.machine.inventory(), &self.machine.host);
         let is_it = |it: &Diagnosis| it.id().is_of_driver() || it.id() == CauseId::GpuHidden;
         let mut faults = verdict.diagnoses.into_iter().filter(Diagnosis::is_error);
@@ -130,7 +130,7 @@ impl<'a> RunFacts<'a> {
     }
 
     /// What `explain` makes of a message.
-    pub fn meaning_of(&self, message: &str) -> Option<Diagnosis> {
+    pub(super) fn meaning_of(&self, message: &str) -> Option<Diagnosis> {
         let known = log::diagnose(&Text::new(message), &self.machine.host, None);
         let mut diagnosis = known.into_iter().next()?;
         diagnosis.evidence.clear();
@@ -163,12 +163,16 @@ impl<'a> RunFacts<'a> {
         binary::inspect(&self.machine.host, file, read).unwrap_or_default()
     }
 
-    pub fn has_own_kernels(&self) -> bool {
+    pub(super) fn has_own_kernels(&self) -> bool {
         self.programs().iter().any(|it| !self.codes(it).is_empty())
     }
 
     /// The loaded file that holds a kernel, or else the first with no code for the GPU; and its targets.
-    pub fn file_with(&self, kernel: Option<&str>, gpu: Capability) -> Option<(PathBuf, Vec<Code>)> {
+    pub(super) fn file_with(
+        &self,
+        kernel: Option<&str>,
+        gpu: Capability,
+    ) -> Option<(PathBuf, Vec<Code>)> {
         let libraries = self.loaded().map(|(_, path)| without_dots(path));
         let files = self.programs().into_iter().chain(libraries).unique();
         let with_code = files
@@ -191,7 +195,7 @@ impl<'a> RunFacts<'a> {
     }
 
     /// The errors that `load` finds in what ran. A run that was seen to go well outranks most of them.
-    pub fn faults_in_files(&self, is_suspect: bool) -> Vec<Diagnosis> {
+    pub(super) fn faults_in_files(&self, is_suspect: bool) -> Vec<Diagnosis> {
         if self.is_python() {
             return if is_suspect {
                 self.faults_in_packages()
@@ -241,7 +245,7 @@ impl<'a> RunFacts<'a> {
     }
 
     /// A program that ends well, with no failure in the driver's log, has at most warned of something.
-    pub fn faults_in_output(&self) -> Vec<Diagnosis> {
+    pub(super) fn faults_in_output(&self) -> Vec<Diagnosis> {
         if self.record.output.lines.trim().is_empty() {
             return Vec::new();
         }

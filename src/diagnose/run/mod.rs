@@ -23,7 +23,7 @@ use facts::RunFacts;
 const ERRORS_SHOWN: usize = 4;
 
 /// What was seen of one run.
-pub struct Record {
+pub(crate) struct Record {
     pub words: Vec<String>,
     pub ending: Ending,
     /// It was ended from outside, as by Ctrl-C.
@@ -41,7 +41,7 @@ impl Record {
     }
 }
 
-pub struct Examination {
+pub(crate) struct Examination {
     /// CUDA's, as they were loaded.
     pub libraries: Vec<Library>,
     pub calls: Vec<FailedCall>,
@@ -61,7 +61,7 @@ const RULES: [(&str, Rule); 4] = [
     ("the CUDA runtimes", rules::libraries::two_runtimes),
 ];
 
-pub fn examine(machine: &Machine, record: &Record) -> Examination {
+pub(crate) fn examine(machine: &Machine, record: &Record) -> Examination {
     let facts = RunFacts::new(machine, record);
     let mut observed = Vec::new();
     for (subject, check) in RULES {

@@ -11,20 +11,20 @@ use crate::observe::run::driver_log::FailedCall;
 use crate::observe::run::loader_log::{LoaderLog, Request};
 
 /// A run of `./app`, on a machine that has only the files that a test names.
-pub struct TestRun {
+pub(super) struct TestRun {
     root: Scratch,
     log: LoaderLog,
     calls: Vec<FailedCall>,
 }
 
-pub struct Outcome {
+pub(super) struct Outcome {
     /// As [`in_lines`] writes them.
     pub findings: Vec<String>,
     pub verdict: Verdict,
 }
 
 impl TestRun {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self {
             root: Scratch::new().unwrap(),
             log: LoaderLog::default(),
@@ -32,13 +32,13 @@ impl TestRun {
         }
     }
 
-    pub fn with_file(self, path: &str) -> Self {
+    pub(super) fn with_file(self, path: &str) -> Self {
         self.root.write(&path[1..], "").unwrap();
         self
     }
 
     /// The program opens a library, and the loader finds it at this path.
-    pub fn loading(mut self, path: &str) -> Self {
+    pub(super) fn loading(mut self, path: &str) -> Self {
         self = self.missing(path.rsplit('/').next().unwrap());
         let request = self.log.requests.last_mut().unwrap();
         (request.last_tried, request.is_mapped) = (Some(PathBuf::from(path)), true);
@@ -46,12 +46,12 @@ impl TestRun {
     }
 
     /// The loader gives up the last library, because nothing defines this symbol.
-    pub fn lacking(mut self, symbol: &str) -> Self {
+    pub(super) fn lacking(mut self, symbol: &str) -> Self {
         self.log.requests.last_mut().unwrap().undefined_symbol = Some(symbol.into());
         self
     }
 
-    pub fn missing(mut self, name: &str) -> Self {
+    pub(super) fn missing(mut self, name: &str) -> Self {
         self.log.requests.push(Request {
             name: name.into(),
             asked_by: "./app".into(),
@@ -62,7 +62,7 @@ impl TestRun {
     }
 
     /// The driver's log holds a call that failed with this code.
-    pub fn failing(mut self, function: &str, code: u32, reasons: &[&str]) -> Self {
+    pub(super) fn failing(mut self, function: &str, code: u32, reasons: &[&str]) -> Self {
         self.calls.push(FailedCall {
             function: Some(function.into()),
             code: Some(code),
@@ -73,11 +73,11 @@ impl TestRun {
         self
     }
 
-    pub fn exits(self, status: i32, output: &str) -> Outcome {
+    pub(super) fn exits(self, status: i32, output: &str) -> Outcome {
         self.ends(Ending::Exited(status), false, output)
     }
 
-    pub fn ends_by_ctrl_c(self) -> Outcome {
+    pub(super) fn ends_by_ctrl_c(self) -> Outcome {
         self.ends(Ending::Signalled(libc::SIGINT), true, "")
     }
 

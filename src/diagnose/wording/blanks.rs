@@ -16,12 +16,12 @@ use crate::observe::inventory::tables::matlab;
 /// A demangled template can run to thousands of characters.
 const LONGEST_VALUE: usize = 400;
 
-pub fn pattern() -> &'static Regex {
+pub(super) fn pattern() -> &'static Regex {
     regex!(r"\{([a-z][a-z0-9_]*)(?:\|([^}]*))?\}")
 }
 
 /// The template with no value filled in.
-pub fn in_general(template: &str) -> String {
+pub(super) fn in_general(template: &str) -> String {
     let unfilled = |blank: &Captures| match blank.get(2) {
         Some(words) => words.as_str().to_owned(),
         None => format!("<{}>", blank[1].replace('_', " ")),
@@ -30,11 +30,11 @@ pub fn in_general(template: &str) -> String {
 }
 
 #[derive(Clone, Default)]
-pub struct Blanks(BTreeMap<String, String>);
+pub(super) struct Blanks(BTreeMap<String, String>);
 
 impl Blanks {
     /// What the context knows, and the cause's own fields.
-    pub fn of(diagnosis: &Diagnosis) -> Self {
+    pub(super) fn of(diagnosis: &Diagnosis) -> Self {
         let mut blanks = Self::of_context(&diagnosis.context);
         for (name, value) in diagnosis.cause.fields() {
             match value.as_str() {
@@ -45,7 +45,7 @@ impl Blanks {
         blanks
     }
 
-    pub fn of_context(context: &Context) -> Self {
+    fn of_context(context: &Context) -> Self {
         let mut blanks = Self::default();
         for (name, value) in context.clues.iter() {
             blanks.set(name, value);
@@ -66,22 +66,22 @@ impl Blanks {
         blanks
     }
 
-    pub fn get(&self, name: &str) -> Option<&str> {
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
     }
 
-    pub fn set(&mut self, name: &str, value: impl ToString) {
+    pub(super) fn set(&mut self, name: &str, value: impl ToString) {
         self.0.insert(name.into(), value.to_string());
     }
 
-    pub fn set_known(&mut self, name: &str, value: Option<impl ToString>) {
+    pub(super) fn set_known(&mut self, name: &str, value: Option<impl ToString>) {
         match value {
             Some(value) => self.set(name, value),
             None => drop(self.0.remove(name)),
         }
     }
 
-    pub fn set_targets(&mut self, targets: &[Target]) {
+    pub(super) fn set_targets(&mut self, targets: &[Target]) {
         let Some(first) = targets.first() else { return };
         self.set("gpu", first);
         self.set("gpu_number", first.number());
@@ -102,7 +102,7 @@ impl Blanks {
         self.set("gencode", targets.iter().map(gencode).join(" "));
     }
 
-    pub fn set_toolkit(&mut self, toolkit: &ToolkitRef) {
+    pub(super) fn set_toolkit(&mut self, toolkit: &ToolkitRef) {
         self.set("toolkit", &toolkit.path);
         self.set_known("toolkit_bin", toolkit.bin());
         self.set_known("toolkit_include", toolkit.include.as_ref());
@@ -124,17 +124,17 @@ impl Blanks {
     }
 
     /// Nothing if a blank without words of its own is unknown.
-    pub fn fill_prose(&self, template: &str) -> Option<String> {
+    pub(super) fn fill_prose(&self, template: &str) -> Option<String> {
         self.fill(template, |value| shorten(value, LONGEST_VALUE).into_owned())
     }
 
     /// The same for a build file, where nothing may be cut.
-    pub fn fill_code(&self, template: &str) -> Option<String> {
+    pub(super) fn fill_code(&self, template: &str) -> Option<String> {
         self.fill(template, str::to_owned)
     }
 
     /// The same, with each value as one shell word.
-    pub fn fill_command(&self, template: &str) -> Option<String> {
+    pub(super) fn fill_command(&self, template: &str) -> Option<String> {
         self.fill(template, |value| quote(value).into_owned())
     }
 

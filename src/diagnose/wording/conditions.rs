@@ -9,14 +9,14 @@ use crate::diagnose::Diagnosis;
 use crate::diagnose::context::{Board, Os, PackageManager};
 use crate::diagnose::remedy::Change;
 
-pub struct Conditions<'a> {
+pub(super) struct Conditions<'a> {
     diagnosis: &'a Diagnosis,
     fields: serde_json::Map<String, serde_json::Value>,
     blanks: Blanks,
 }
 
 impl<'a> Conditions<'a> {
-    pub fn of(diagnosis: &'a Diagnosis) -> Self {
+    pub(super) fn of(diagnosis: &'a Diagnosis) -> Self {
         Self {
             diagnosis,
             fields: diagnosis.cause.fields(),
@@ -24,7 +24,7 @@ impl<'a> Conditions<'a> {
         }
     }
 
-    pub fn hold(&self, when: &str) -> bool {
+    pub(super) fn hold(&self, when: &str) -> bool {
         terms::parse(when).all(|(term, must_hold)| self.holds(term) == must_hold)
     }
 

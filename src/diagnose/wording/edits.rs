@@ -12,13 +12,13 @@ use crate::diagnose::remedy::BuildEdit;
 use crate::observe::provider::catalogue;
 use crate::observe::search::linker;
 
-pub type Spellings = BTreeMap<BuildSystem, String>;
+pub(super) type Spellings = BTreeMap<BuildSystem, String>;
 
-pub fn table() -> &'static BTreeMap<String, Spellings> {
+pub(super) fn table() -> &'static BTreeMap<String, Spellings> {
     asset!(BTreeMap<String, Spellings>, "edits.toml")
 }
 
-pub struct Snippet {
+pub(super) struct Snippet {
     pub text: String,
     pub system: BuildSystem,
     /// The build system is unknown, and this one is only the commonest.
@@ -26,7 +26,7 @@ pub struct Snippet {
 }
 
 /// The entry `name` of the table, for the first of the user's build systems that can say it.
-pub fn spell(name: &str, blanks: &Blanks, context: &Context) -> Option<Snippet> {
+pub(super) fn spell(name: &str, blanks: &Blanks, context: &Context) -> Option<Snippet> {
     let spellings = table().get(name)?;
     let known = context
         .build
@@ -49,7 +49,7 @@ pub fn spell(name: &str, blanks: &Blanks, context: &Context) -> Option<Snippet> 
     })
 }
 
-pub fn spell_edit(edit: &BuildEdit, diagnosis: &Diagnosis) -> Option<Snippet> {
+pub(super) fn spell_edit(edit: &BuildEdit, diagnosis: &Diagnosis) -> Option<Snippet> {
     let mut blanks = Blanks::of(diagnosis);
     let name = prepare(edit, &mut blanks);
     spell(name, &blanks, &diagnosis.context)

@@ -13,7 +13,7 @@ use crate::diagnose::{Diagnosis, Fix};
 
 use crate::diagnose::finding::MOST_FIXES;
 
-pub fn of(diagnosis: &Diagnosis) -> Vec<Fix> {
+pub(super) fn of(diagnosis: &Diagnosis) -> Vec<Fix> {
     // What `fix` has done needs no advice beside it.
     if let [remedy] = diagnosis.remedies.as_slice()
         && let Change::InProject(made) = &remedy.change

@@ -23,7 +23,7 @@ const MOST_EVIDENCE: usize = 12;
 const LONGEST_EVIDENCE: usize = 600;
 
 /// The findings, errors first and otherwise in the order given.
-pub fn findings(diagnoses: Vec<Diagnosis>, context: &Context) -> Vec<Finding> {
+pub(crate) fn findings(diagnoses: Vec<Diagnosis>, context: &Context) -> Vec<Finding> {
     diagnoses
         .into_iter()
         .map(|diagnosis| finding(diagnosis, context))
@@ -46,7 +46,7 @@ fn finding(mut diagnosis: Diagnosis, context: &Context) -> Finding {
     }
 }
 
-pub fn title(diagnosis: &Diagnosis) -> String {
+pub(crate) fn title(diagnosis: &Diagnosis) -> String {
     let conditions = Conditions::of(diagnosis);
     let blanks = Blanks::of(diagnosis);
     let titles = diagnosis.id().check().titles.iter();
@@ -57,13 +57,13 @@ pub fn title(diagnosis: &Diagnosis) -> String {
 }
 
 /// The title that needs no fields, for the catalogue.
-pub fn headline(id: CauseId) -> String {
+pub(crate) fn headline(id: CauseId) -> String {
     let last = id.check().titles.last();
     last.map_or(id.as_str(), |title| title.text()).to_owned()
 }
 
 /// Every piece of advice in general terms, for the catalogue.
-pub fn general_advice(id: CauseId) -> Vec<String> {
+pub(crate) fn general_advice(id: CauseId) -> Vec<String> {
     let summaries = id.check().fixes.iter().map(|advice| &advice.summary);
     summaries
         .map(|summary| blanks::in_general(summary))

@@ -5,7 +5,7 @@
 /// Besides these, the name of a case holds in that case, and the name of a field where it is known.
 #[derive(Clone, Copy, PartialEq, strum::EnumString)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Condition {
+pub(crate) enum Condition {
     /// The rule found a remedy, which comes first.
     Remedy,
     /// There is neither a remedy nor a special case, so the most general advice is wanted.
@@ -33,7 +33,7 @@ pub enum Condition {
     PastLastDriver,
 }
 
-pub enum Term<'t> {
+pub(crate) enum Term<'t> {
     /// `has:NAME` holds where that blank is known.
     Has(&'t str),
     /// `a<b`, `a>=b` or `a=b` compares two blanks or literals, versions as far as both are written. It does
@@ -45,7 +45,7 @@ pub enum Term<'t> {
 }
 
 /// Each term of a `when`, with whether it must hold or must not.
-pub fn parse(when: &str) -> impl Iterator<Item = (Term<'_>, bool)> {
+pub(crate) fn parse(when: &str) -> impl Iterator<Item = (Term<'_>, bool)> {
     when.split_whitespace()
         .map(|word| match word.strip_prefix('!') {
             Some(word) => (term(word), false),
@@ -66,6 +66,6 @@ fn term(word: &str) -> Term<'_> {
 }
 
 /// Whether an operand of a comparison is the name of a blank, and not a literal.
-pub fn is_name(operand: &str) -> bool {
+pub(crate) fn is_name(operand: &str) -> bool {
     operand.starts_with(|c: char| c.is_ascii_lowercase())
 }

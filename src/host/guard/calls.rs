@@ -14,7 +14,7 @@ use super::tracee::{Last, Tracee};
 
 /// What a stopped process is about to do. No directory in these paths is a link.
 #[derive(Debug)]
-pub enum Request {
+pub(super) enum Request {
     Open {
         path: PathBuf,
         flags: i32,
@@ -142,7 +142,7 @@ const OLDER_CALLS: &[(i64, Reader)] = &[
 ];
 
 impl Request {
-    pub fn of(tracee: &Tracee) -> Option<Self> {
+    pub(super) fn of(tracee: &Tracee) -> Option<Self> {
         let mut calls = CALLS.iter().chain(OLDER_CALLS);
         let (_, read) = calls.find(|(number, _)| *number == tracee.call())?;
         read(tracee)
@@ -242,7 +242,7 @@ fn rules_for(call: i64) -> Result<Vec<SeccompRule>, seccompiler::BackendError> {
 }
 
 /// The filter also ends a 32-bit program, whose calls have other numbers.
-pub static FILTER: LazyLock<BpfProgram> = LazyLock::new(|| {
+pub(crate) static FILTER: LazyLock<BpfProgram> = LazyLock::new(|| {
     let compile = || {
         let calls = CALLS.iter().chain(OLDER_CALLS);
         let rules: Result<BTreeMap<_, _>, _> = calls
@@ -261,7 +261,7 @@ pub static FILTER: LazyLock<BpfProgram> = LazyLock::new(|| {
 });
 
 /// Puts the calling process and all its later children under the filter. It is async-signal-safe.
-pub fn install(filter: &BpfProgram) -> io::Result<()> {
+pub(crate) fn install(filter: &BpfProgram) -> io::Result<()> {
     nix::sys::prctl::set_no_new_privs()?;
     let program = libc::sock_fprog {
         len: filter.len() as u16,

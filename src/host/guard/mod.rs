@@ -20,17 +20,17 @@ use super::journal::{self, Journal, Saver};
 use super::{Host, Job, Scratch};
 pub(super) use calls::{FILTER, install};
 pub(super) use recipes::Part;
-pub use refusal::Refusal;
+pub(crate) use refusal::Refusal;
 pub(super) use registers::Registers;
 pub(super) use watch::Watch;
-pub use zones::{Zone, Zones};
+pub(crate) use zones::{Zone, Zones};
 
 /// `rm -rf` on a toolkit is refused thousands of times, and the first ones say it all.
 const MOST_REFUSALS: usize = 100;
 
 /// The rules for some commands, and what has been refused so far. Its clones share the refusals.
 #[derive(Clone)]
-pub struct Guard {
+pub(crate) struct Guard {
     zones: Arc<Zones>,
     keeping: Keeping,
     /// The command is make's dry run, which may run no recipe and reach no server.
@@ -76,12 +76,12 @@ impl Guard {
     }
 
     /// For the builds of a `fix`. Nothing if the kernel gives no guard.
-    pub fn saving_in(journal: &Journal, zones: Zones) -> Option<Self> {
+    pub(crate) fn saving_in(journal: &Journal, zones: Zones) -> Option<Self> {
         is_available().then(|| Self::new(zones, Keeping::In(journal.saver())))
     }
 
     /// For commands whose changes are put back at once. Nothing if the kernel gives no guard.
-    pub fn taking_back(host: &Host, zones: Zones) -> Option<Self> {
+    pub(crate) fn taking_back(host: &Host, zones: Zones) -> Option<Self> {
         let keeping = Keeping::UntilItEnds {
             state: journal::state_directory(host).ok(),
             place: host.current_directory().into(),
@@ -90,7 +90,7 @@ impl Guard {
     }
 
     /// The same guard for make's dry run.
-    pub fn for_dry_run(self) -> Self {
+    pub(crate) fn for_dry_run(self) -> Self {
         Self {
             is_dry_run: true,
             ..self
@@ -98,7 +98,7 @@ impl Guard {
     }
 
     /// The same guard with other zones.
-    pub fn with_zones(self, zones: Zones) -> Self {
+    pub(crate) fn with_zones(self, zones: Zones) -> Self {
         Self {
             zones: zones.into(),
             ..self
@@ -106,7 +106,7 @@ impl Guard {
     }
 
     /// What has been refused since the last call.
-    pub fn take_refusals(&self) -> Vec<Refusal> {
+    pub(crate) fn take_refusals(&self) -> Vec<Refusal> {
         std::mem::take(&mut self.notes().refusals)
     }
 
@@ -123,7 +123,7 @@ impl Guard {
 }
 
 /// Why there may be no guard, for a message.
-pub const WHY_UNAVAILABLE: &str =
+pub(crate) const WHY_UNAVAILABLE: &str =
     "this system, or another tracer, does not allow ptrace and seccomp";
 
 /// Tries the guard out: of two writes, one must get through and the other must be refused.

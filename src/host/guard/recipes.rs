@@ -12,7 +12,7 @@ use crate::base::regex;
 
 /// What a process is to the dry run. A new process starts with its parent's part.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Part {
+pub(crate) enum Part {
     /// It starts make, or serves a `$(shell ...)`.
     #[default]
     Helper,
@@ -23,7 +23,7 @@ pub enum Part {
 
 impl Part {
     /// The part of a process that has just started a program with these words.
-    pub fn after_starting(self, pid: Pid, words: &[String]) -> Self {
+    pub(crate) fn after_starting(self, pid: Pid, words: &[String]) -> Self {
         let program = words
             .first()
             .and_then(|path| path.rsplit('/').next())

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::Zone;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Refusal {
+pub(crate) enum Refusal {
     Protected {
         path: PathBuf,
         zone: Zone,
@@ -20,7 +20,7 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    pub fn path(&self) -> Option<&PathBuf> {
+    pub(crate) fn path(&self) -> Option<&PathBuf> {
         match self {
             Self::Protected { path, .. } | Self::Unsaved { path, .. } => Some(path),
             Self::Irreversible(_) => None,
@@ -28,7 +28,7 @@ impl Refusal {
     }
 
     /// Whether the build would have gone otherwise without the guard.
-    pub fn has_changed_build(&self) -> bool {
+    pub(crate) fn has_changed_build(&self) -> bool {
         !matches!(
             self,
             Self::Protected {

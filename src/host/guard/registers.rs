@@ -4,13 +4,13 @@ use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
-pub struct Registers {
+pub(crate) struct Registers {
     pid: Pid,
     values: libc::user_regs_struct,
 }
 
 impl Registers {
-    pub fn of(pid: Pid) -> nix::Result<Self> {
+    pub(crate) fn of(pid: Pid) -> nix::Result<Self> {
         let values = ptrace::getregs(pid)?;
         Ok(Self { pid, values })
     }
@@ -18,24 +18,24 @@ impl Registers {
 
 #[cfg(target_arch = "x86_64")]
 impl Registers {
-    pub fn call(&self) -> i64 {
+    pub(crate) fn call(&self) -> i64 {
         self.values.orig_rax as i64
     }
 
-    pub fn arguments(&self) -> [u64; 6] {
+    pub(crate) fn arguments(&self) -> [u64; 6] {
         let it = &self.values;
         [it.rdi, it.rsi, it.rdx, it.r10, it.r8, it.r9]
     }
 
     /// The kernel skips the call, and the process sees it fail with this error.
-    pub fn cancel(mut self, error: Errno) -> nix::Result<()> {
+    pub(crate) fn cancel(mut self, error: Errno) -> nix::Result<()> {
         self.values.orig_rax = u64::MAX;
         self.values.rax = -(error as i64) as u64;
         ptrace::setregs(self.pid, self.values)
     }
 
     /// The process ends with status 0, in place of the call.
-    pub fn exit_instead(mut self) -> nix::Result<()> {
+    pub(crate) fn exit_instead(mut self) -> nix::Result<()> {
         self.values.orig_rax = libc::SYS_exit_group as u64;
         self.values.rdi = 0;
         ptrace::setregs(self.pid, self.values)

@@ -18,12 +18,12 @@ const USUAL_PATH: usize = 256;
 
 /// What a call means by a path that ends in a symbolic link.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Last {
+pub(super) enum Last {
     Itself,
     Followed,
 }
 
-pub struct Tracee<'a> {
+pub(super) struct Tracee<'a> {
     pid: Pid,
     registers: &'a Registers,
     memory: File,
@@ -31,7 +31,7 @@ pub struct Tracee<'a> {
 
 impl<'a> Tracee<'a> {
     /// This fails for a program that forbids others to read its memory.
-    pub fn of(pid: Pid, registers: &'a Registers) -> io::Result<Self> {
+    pub(super) fn of(pid: Pid, registers: &'a Registers) -> io::Result<Self> {
         let memory = File::open(format!("/proc/{pid}/mem"))?;
         Ok(Self {
             pid,
@@ -40,17 +40,22 @@ impl<'a> Tracee<'a> {
         })
     }
 
-    pub fn call(&self) -> i64 {
+    pub(super) fn call(&self) -> i64 {
         self.registers.call()
     }
 
-    pub fn argument(&self, position: usize) -> u64 {
+    pub(super) fn argument(&self, position: usize) -> u64 {
         self.registers.arguments()[position]
     }
 
     /// The real path that two arguments name: the descriptor of a directory, and a name. An empty or
     /// null name means the descriptor's own file. Nothing if the call is going to fail, or means no file.
-    pub fn path(&self, directory: Option<usize>, name: usize, last: Last) -> Option<PathBuf> {
+    pub(super) fn path(
+        &self,
+        directory: Option<usize>,
+        name: usize,
+        last: Last,
+    ) -> Option<PathBuf> {
         match self.argument(name) {
             0 => self.directory(directory),
             address => self.resolve(directory, &self.text_at(address)?, last),
@@ -58,7 +63,7 @@ impl<'a> Tracee<'a> {
     }
 
     /// The path of the descriptor in an argument, or else the working directory.
-    pub fn directory(&self, position: Option<usize>) -> Option<PathBuf> {
+    pub(super) fn directory(&self, position: Option<usize>) -> Option<PathBuf> {
         let link = match position.map(|position| self.argument(position) as i32) {
             None | Some(libc::AT_FDCWD) => format!("/proc/{}/cwd", self.pid),
             Some(descriptor) => format!("/proc/{}/fd/{descriptor}", self.pid),
@@ -68,7 +73,7 @@ impl<'a> Tracee<'a> {
     }
 
     /// The path in the address that `bind` or `connect` is given, if that is of a local socket.
-    pub fn socket_path(&self) -> Option<PathBuf> {
+    pub(super) fn socket_path(&self) -> Option<PathBuf> {
         let mut address = vec![0; (self.argument(2) as usize).min(size_of::<libc::sockaddr_un>())];
         self.memory
             .read_exact_at(&mut address, self.argument(1))

@@ -21,7 +21,7 @@ use crate::host::journal::{Alteration, Journal, Saver};
 /// An error cancels the call, and is what the process sees.
 type Verdict = Result<(), Errno>;
 
-pub struct Watch<'a> {
+pub(crate) struct Watch<'a> {
     guard: &'a Guard,
     /// A single trial gets a journal only if it writes outside its scratch directory.
     own_journal: Option<Journal>,
@@ -32,7 +32,7 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(guard: &'a Guard) -> Self {
+    pub(crate) fn new(guard: &'a Guard) -> Self {
         Self {
             guard,
             own_journal: None,
@@ -41,12 +41,12 @@ impl<'a> Watch<'a> {
         }
     }
 
-    pub fn is_dry_run(&self) -> bool {
+    pub(crate) fn is_dry_run(&self) -> bool {
         self.guard.is_dry_run
     }
 
     /// Handles a process that the filter has stopped. After an error, the process must not go on.
-    pub fn decide(&mut self, pid: Pid) -> nix::Result<()> {
+    pub(crate) fn decide(&mut self, pid: Pid) -> nix::Result<()> {
         let registers = Registers::of(pid)?;
         self.asking = Some(pid);
         let verdict = match Tracee::of(pid, &registers) {
@@ -62,7 +62,7 @@ impl<'a> Watch<'a> {
 
     /// Tells the journal which files the build has finished writing, so that it can tell the user's own
     /// changes from the build's. `pid` has just forked or ended, so its earlier calls are complete.
-    pub fn look_for_closed_files(
+    pub(crate) fn look_for_closed_files(
         &mut self,
         pid: Pid,
         has_ended: bool,
@@ -97,12 +97,12 @@ impl<'a> Watch<'a> {
     }
 
     /// The filter has ended a process whose calls it cannot read.
-    pub fn note_foreign_program(&mut self) {
+    pub(crate) fn note_foreign_program(&mut self) {
         let _ = self.forbid("run a 32-bit program");
     }
 
     /// Takes back what a single trial wrote, or records how a build left its files. All its processes have ended by now.
-    pub fn finish(self) -> io::Result<()> {
+    pub(crate) fn finish(self) -> io::Result<()> {
         // A journal restores its files when it is dropped, and says what it had to leave.
         drop(self.own_journal);
         match &self.guard.keeping {

@@ -41,7 +41,7 @@ const COMPILER_CACHES: [(&str, &[&str]); 3] = [
 
 /// Where one directory has two of these, the later one counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Zone {
+pub(crate) enum Zone {
     /// Nothing here needs saving.
     Scratch,
     /// Each file is saved before it changes.
@@ -54,7 +54,7 @@ pub enum Zone {
 
 /// The innermost directory that holds a path decides. So a project may lie in /opt, and a toolkit in a project.
 #[derive(Clone, Debug, Default)]
-pub struct Zones {
+pub(crate) struct Zones {
     directories: Vec<(PathBuf, Zone)>,
     temporary: Vec<PathBuf>,
     caches: Vec<PathBuf>,
@@ -62,7 +62,7 @@ pub struct Zones {
 
 impl Zones {
     /// The zones of every machine, with the user's home and working directory.
-    pub fn of(host: &Host) -> Self {
+    pub(crate) fn of(host: &Host) -> Self {
         let mut zones = Self::default();
         for directory in SYSTEM_DIRECTORIES {
             zones.add(directory, Zone::System);
@@ -96,7 +96,7 @@ impl Zones {
         zones
     }
 
-    pub fn add(&mut self, directory: impl AsRef<Path>, zone: Zone) {
+    pub(crate) fn add(&mut self, directory: impl AsRef<Path>, zone: Zone) {
         if directory.as_ref().is_absolute() {
             self.directories.push((real(directory.as_ref()), zone));
         }
@@ -111,7 +111,7 @@ impl Zones {
         inside.any(|entry| regex!(r"^(?:[0-9a-f](?:/[0-9a-f](?:/.*)?|/stats.*|/CACHEDIR.TAG)?|(?:lock|preprocessor)(?:/.*)?|index)$").is_match(entry))
     }
 
-    pub fn at(&self, path: &Path) -> Zone {
+    pub(crate) fn at(&self, path: &Path) -> Zone {
         if self.is_cache_entry(path) {
             return Zone::Scratch;
         }
@@ -126,7 +126,7 @@ impl Zones {
     /// Whether a file that a build creates at this path is a temporary one: it lies directly in a
     /// temporary directory, or in a private one such as `mktemp -d` makes there. A project or an
     /// install prefix below /tmp is no such place.
-    pub fn is_temporary(&self, file: &Path) -> bool {
+    pub(crate) fn is_temporary(&self, file: &Path) -> bool {
         let is_temporary = |directory: &Path| self.temporary.iter().any(|it| it == directory);
         let times_named = |directory: &Path| {
             self.directories

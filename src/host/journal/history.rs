@@ -8,13 +8,13 @@ use super::node::{Kind, Node, Stamp, Time};
 use super::record::{Record, Role};
 
 /// How many seconds after its last sign of life a run that was killed may still have changed a file.
-pub const GRACE: i64 = 2;
+pub(super) const GRACE: i64 = 2;
 /// Under format 1, a compiler could outlive a run that was killed, and finish its object much later.
 const GRACE_OF_NEW_PRODUCT: i64 = 600;
 
 /// What the run did to one path.
 #[derive(Default)]
-pub struct Entry {
+pub(super) struct Entry {
     /// What was there before. Nothing if the run created it.
     pub was: Option<Node>,
     /// How the run left it. It is unknown if the run was killed first.
@@ -29,13 +29,13 @@ pub struct Entry {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum After {
+pub(super) enum After {
     Absent,
     Present(Stamp),
 }
 
 #[derive(Default)]
-pub struct History {
+pub(super) struct History {
     /// Sorted, so that a directory comes before what it holds.
     pub entries: BTreeMap<PathBuf, Entry>,
     /// The old time of each directory in which a name was added or removed.
@@ -46,7 +46,7 @@ pub struct History {
 
 impl History {
     /// `directory` holds the backups, and `last_alive` is the run's last sign of life.
-    pub fn of(records: Vec<Record>, directory: &Path, last_alive: Time) -> Self {
+    pub(super) fn of(records: Vec<Record>, directory: &Path, last_alive: Time) -> Self {
         let mut history = Self::default();
         // A file with several names is as its first record has it, whichever name that was for.
         let mut first_of_file = HashMap::new();
@@ -99,7 +99,7 @@ impl History {
 }
 
 impl Entry {
-    pub fn is_edited(&self) -> bool {
+    pub(super) fn is_edited(&self) -> bool {
         !self.texts.is_empty()
     }
 
@@ -155,7 +155,7 @@ fn of_format_1(
 }
 
 /// Format 1 named a product as the compiler did, which may be through a link to its directory.
-pub fn real(path: &Path) -> PathBuf {
+pub(super) fn real(path: &Path) -> PathBuf {
     let parent = path.parent().and_then(|parent| parent.canonicalize().ok());
     match parent.zip(path.file_name()) {
         Some((parent, name)) => parent.join(name),

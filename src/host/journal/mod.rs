@@ -23,14 +23,14 @@ use std::time::Duration;
 use super::Host;
 use crate::base::text::printable;
 use node::Time;
-pub use restore::Restored;
+pub(crate) use restore::Restored;
 use restore::Restorer;
 use store::Store;
-pub use store::state_directory;
+pub(crate) use store::state_directory;
 use undo::Since;
-pub use undo::{recover, undo};
+pub(crate) use undo::{recover, undo};
 use writer::Writer;
-pub use writer::{Alteration, Mark};
+pub(crate) use writer::{Alteration, Mark};
 
 /// So often does the journal show that its run is alive, and send new backups to the disk.
 const HEARTBEAT: Duration = Duration::from_millis(500);
@@ -52,11 +52,11 @@ fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// The journal of one run. It holds the project's lock, and restores the files unless it is kept.
-pub struct Journal(Saver);
+pub(crate) struct Journal(Saver);
 
 /// The part of a journal that the guard needs.
 #[derive(Clone)]
-pub struct Saver(Arc<Shared>);
+pub(crate) struct Saver(Arc<Shared>);
 
 impl Saver {
     fn with<T>(&self, work: impl FnOnce(&mut Open) -> io::Result<T>) -> io::Result<T> {
@@ -67,31 +67,31 @@ impl Saver {
     }
 
     /// Saves what the alteration would destroy. No directory in `path` may be a link.
-    pub fn before(&self, path: &Path, alteration: Alteration) -> io::Result<()> {
+    pub(crate) fn before(&self, path: &Path, alteration: Alteration) -> io::Result<()> {
         self.with(|open| open.writer.before(path, alteration))
     }
 
     /// A scratch file needs no saving, unless it is a saved file under another name.
-    pub fn before_scratch_write(&self, path: &Path, found: &Metadata) -> io::Result<()> {
+    pub(crate) fn before_scratch_write(&self, path: &Path, found: &Metadata) -> io::Result<()> {
         self.with(|open| open.writer.keep_content(path, found))
     }
 
     /// No process of the build has the file open any more.
-    pub fn note_finished(&self, path: &Path) {
+    pub(crate) fn note_finished(&self, path: &Path) {
         if let Some(open) = locked(&self.0).as_mut() {
             open.writer.note_finished(path);
         }
     }
 
     /// Records how the changed files look now, so that someone else's later change is not undone.
-    pub fn seal(&self) -> io::Result<Mark> {
+    pub(crate) fn seal(&self) -> io::Result<Mark> {
         self.with(|open| open.writer.seal())
     }
 }
 
 impl Journal {
     /// `top` is the project, and `start` the directory in which the user ran the command.
-    pub fn begin(host: &Host, top: &Path, start: &Path) -> io::Result<Self> {
+    pub(crate) fn begin(host: &Host, top: &Path, start: &Path) -> io::Result<Self> {
         let store = Store::claim(&state_directory(host)?, top, None)?;
         let writer = Writer::create(store.active(), top, start)?;
         let began = Time::modified(&fs::metadata(store.active())?);
@@ -99,7 +99,7 @@ impl Journal {
     }
 
     /// For a trial of one command in `place`, which is taken back as soon as it ends.
-    pub fn for_single_trial(state: &Path, place: &Path) -> io::Result<Self> {
+    pub(crate) fn for_single_trial(state: &Path, place: &Path) -> io::Result<Self> {
         let store = Store::for_single_trial(state, place)?;
         let writer = Writer::create(store.active(), place, place)?;
         Ok(Self::of(store, writer, Since::Trial))
@@ -117,12 +117,12 @@ impl Journal {
         Self(Saver(shared))
     }
 
-    pub fn saver(&self) -> Saver {
+    pub(crate) fn saver(&self) -> Saver {
         self.0.clone()
     }
 
     /// Moves the journal to the store of another top, once a build has shown where the project begins.
-    pub fn move_to(&self, top: &Path) -> io::Result<()> {
+    pub(crate) fn move_to(&self, top: &Path) -> io::Result<()> {
         self.0.with(|open| {
             let store = Store::claim(open.store.state(), top, Some(&open.store))?;
             if store.active().exists() {
@@ -140,7 +140,7 @@ impl Journal {
     }
 
     /// Gives a file that should still hold `old` the content `new`.
-    pub fn edit(&self, path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
+    pub(crate) fn edit(&self, path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
         self.0.with(|open| {
             let name = path.display();
             if fs::read(path)? != old {
@@ -159,7 +159,7 @@ impl Journal {
     }
 
     /// Gives a file this content, or removes it if there is none.
-    pub fn replace(&self, path: &Path, content: Option<&[u8]>) -> io::Result<()> {
+    pub(crate) fn replace(&self, path: &Path, content: Option<&[u8]>) -> io::Result<()> {
         let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else {
             return Ok(());
         };
@@ -174,7 +174,7 @@ impl Journal {
     }
 
     /// Removes everything that the run has created in a directory, the directory included.
-    pub fn remove_created_below(&self, directory: &Path) -> io::Result<()> {
+    pub(crate) fn remove_created_below(&self, directory: &Path) -> io::Result<()> {
         self.0.with(|open| {
             let journal = open.store.active();
             let history = Restorer::read(&journal, Mark::default())?.history;
@@ -194,7 +194,7 @@ impl Journal {
     }
 
     /// What a file held before the run. Nothing if it did not exist.
-    pub fn original(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
+    pub(crate) fn original(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
         self.0.with(|open| {
             let journal = open.store.active();
             let restorer = Restorer::read(&journal, Mark::default())?;
@@ -210,12 +210,12 @@ impl Journal {
     }
 
     /// The present moment, which `go_back_to` can return to.
-    pub fn mark(&self) -> io::Result<Mark> {
+    pub(crate) fn mark(&self) -> io::Result<Mark> {
         self.0.seal()
     }
 
     /// Takes back every change since the mark. The run goes on.
-    pub fn go_back_to(&self, mark: Mark) -> io::Result<()> {
+    pub(crate) fn go_back_to(&self, mark: Mark) -> io::Result<()> {
         self.0.with(|open| {
             open.writer.seal()?;
             let restored = Restorer::read(&open.store.active(), mark)?.run();
@@ -229,12 +229,12 @@ impl Journal {
         })
     }
 
-    pub fn restore(&self) -> io::Result<Restored> {
+    pub(crate) fn restore(&self) -> io::Result<Restored> {
         restore_now(&self.0.0).unwrap_or(Ok(Restored::default()))
     }
 
     /// Leaves every file as it is, and keeps the originals for `--undo`.
-    pub fn keep(&self) -> io::Result<()> {
+    pub(crate) fn keep(&self) -> io::Result<()> {
         let mut shared = locked(&self.0.0);
         if let Some(open) = shared.as_mut() {
             open.writer.seal()?;
@@ -250,7 +250,7 @@ impl Journal {
     }
 
     /// Leaves every file as it is, after the user's own command has worked unchanged.
-    pub fn discard(&self) -> io::Result<()> {
+    pub(crate) fn discard(&self) -> io::Result<()> {
         let open = locked(&self.0.0).take();
         open.map_or(Ok(()), |open| store::remove_journal(&open.store.active()))
     }

@@ -43,13 +43,13 @@ impl From<Time> for TimeSpec {
 
 /// Enough to notice that someone has written to a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
+pub(super) struct Stamp {
     pub size: u64,
     pub modified: Time,
 }
 
 impl Stamp {
-    pub fn of(found: &Metadata) -> Self {
+    pub(super) fn of(found: &Metadata) -> Self {
         Self {
             size: found.len(),
             modified: Time::modified(found),
@@ -59,13 +59,13 @@ impl Stamp {
 
 /// Hard links are several names with one of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct FileId {
+pub(super) struct FileId {
     pub device: u64,
     pub inode: u64,
 }
 
 impl FileId {
-    pub fn of(found: &Metadata) -> Self {
+    pub(super) fn of(found: &Metadata) -> Self {
         Self {
             device: found.dev(),
             inode: found.ino(),
@@ -73,14 +73,14 @@ impl FileId {
     }
 
     /// The name of the hard link that keeps the file alive among the backups.
-    pub fn link_name(self) -> String {
+    pub(super) fn link_name(self) -> String {
         format!("link-{}-{}", self.device, self.inode)
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub(super) enum Kind {
     File,
     Directory,
     Symlink(Name),
@@ -90,7 +90,7 @@ pub enum Kind {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Node {
+pub(super) struct Node {
     pub kind: Kind,
     pub id: FileId,
     /// When it was created, where the file system says so. A new file can get a deleted one's inode.
@@ -112,7 +112,7 @@ pub struct Node {
 
 impl Node {
     /// `found` is what `symlink_metadata` says of the path.
-    pub fn of(path: &Path, found: &Metadata) -> io::Result<Self> {
+    pub(super) fn of(path: &Path, found: &Metadata) -> io::Result<Self> {
         let kind = match found.file_type() {
             kind if kind.is_file() => Kind::File,
             kind if kind.is_dir() => Kind::Directory,
@@ -136,7 +136,7 @@ impl Node {
     }
 
     /// Gives the path this owner, these attributes, this mode and these times.
-    pub fn apply_to(&self, path: &Path) -> io::Result<()> {
+    pub(super) fn apply_to(&self, path: &Path) -> io::Result<()> {
         let found = fs::symlink_metadata(path)?;
         if (found.uid(), found.gid()) != (self.owner, self.group) {
             lchown(path, Some(self.owner), Some(self.group))?;
@@ -165,7 +165,7 @@ impl Node {
     }
 
     /// Whether the two agree in everything that `apply_to` sets, and in their kind.
-    pub fn looks_like(&self, other: &Self) -> bool {
+    pub(super) fn looks_like(&self, other: &Self) -> bool {
         let is_directory = self.kind == Kind::Directory;
         self.kind == other.kind
             && (self.mode, self.owner, self.group) == (other.mode, other.owner, other.group)
@@ -174,7 +174,7 @@ impl Node {
     }
 }
 
-pub fn mode_of(found: &Metadata) -> u32 {
+pub(super) fn mode_of(found: &Metadata) -> u32 {
     found.mode() & 0o7777
 }
 
@@ -192,17 +192,20 @@ fn set_times(path: &Path, accessed: TimeSpec, modified: TimeSpec) -> io::Result<
     Ok(utimensat(AT_FDCWD, path, &accessed, &modified, flags)?)
 }
 
-pub fn set_modified(path: &Path, time: Time) -> io::Result<()> {
+pub(super) fn set_modified(path: &Path, time: Time) -> io::Result<()> {
     set_times(path, TimeSpec::UTIME_OMIT, time.into())
 }
 
-pub fn set_modified_to_now(path: &Path) -> io::Result<()> {
+pub(super) fn set_modified_to_now(path: &Path) -> io::Result<()> {
     set_times(path, TimeSpec::UTIME_NOW, TimeSpec::UTIME_NOW)
 }
 
 /// Gives a file new content and keeps it the same file, so that its hard links, owner and ACL stay.
 /// The old content is written over before it is cut, which needs no free space.
-pub fn overwrite(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+pub(super) fn overwrite(
+    path: &Path,
+    write: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<()> {
     let open = || File::options().write(true).open(path);
     let mut file = match open() {
         Err(why) if why.kind() == io::ErrorKind::PermissionDenied => {
@@ -221,7 +224,7 @@ pub fn overwrite(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -
 }
 
 /// Copies a file's content in a stream, and leaves its holes as holes. `to` ends up at the content's end.
-pub fn copy_content(from: &Path, to: &mut File) -> io::Result<()> {
+pub(super) fn copy_content(from: &Path, to: &mut File) -> io::Result<()> {
     let mut from = File::open(from)?;
     let found = from.metadata()?;
     if found.blocks() * 512 >= found.len() {

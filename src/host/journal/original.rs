@@ -11,7 +11,7 @@ use nix::unistd::mkfifo;
 use super::node::{self, Kind, Node};
 
 /// What was at a path before the run changed it.
-pub struct Original<'a> {
+pub(super) struct Original<'a> {
     pub path: &'a Path,
     pub node: &'a Node,
     /// The journal's directory.
@@ -20,25 +20,25 @@ pub struct Original<'a> {
 
 impl Original<'_> {
     /// The backup with its content. There is none if the content was never at risk.
-    pub fn copy(&self) -> Option<PathBuf> {
+    pub(super) fn copy(&self) -> Option<PathBuf> {
         let copy = self.backups.join(self.node.copy.as_ref()?);
         copy.exists().then_some(copy)
     }
 
     /// The hard link that has kept the file alive, if it has lost a name.
-    pub fn link(&self) -> Option<PathBuf> {
+    pub(super) fn link(&self) -> Option<PathBuf> {
         let link = self.backups.join(self.node.id.link_name());
         (self.node.kind != Kind::Directory && link.symlink_metadata().is_ok()).then_some(link)
     }
 
     /// Where its content can be read.
-    pub fn backup(&self) -> Option<PathBuf> {
+    pub(super) fn backup(&self) -> Option<PathBuf> {
         self.copy().or_else(|| self.link())
     }
 
     /// Whether what is at the path now is this very file. A device's number can change at a reboot,
     /// so only the inode is compared.
-    pub fn is_same_file(&self, found: &Metadata) -> bool {
+    pub(super) fn is_same_file(&self, found: &Metadata) -> bool {
         match &self.node.kind {
             Kind::Directory => found.is_dir(),
             Kind::File => found.is_file() && found.ino() == self.node.id.inode,
@@ -50,7 +50,7 @@ impl Original<'_> {
     }
 
     /// Whether the path holds the content that it had.
-    pub fn has_its_content(&self, found: &Metadata) -> bool {
+    pub(super) fn has_its_content(&self, found: &Metadata) -> bool {
         match (self.copy(), self.is_same_file(found)) {
             (Some(copy), _) => found.is_file() && have_same_content(self.path, &copy),
             (None, true) => true,
@@ -63,7 +63,7 @@ impl Original<'_> {
     }
 
     /// Whether it is back in every respect.
-    pub fn is_back(&self, found: &Metadata) -> bool {
+    pub(super) fn is_back(&self, found: &Metadata) -> bool {
         let is_alike = Node::of(self.path, found).is_ok_and(|now| now.looks_like(self.node));
         is_alike && (self.node.kind != Kind::File || self.has_its_content(found))
     }
@@ -74,12 +74,12 @@ impl Original<'_> {
             .join(format!("restoring-{}", self.node.id.inode))
     }
 
-    pub fn is_half_restored(&self) -> bool {
+    pub(super) fn is_half_restored(&self) -> bool {
         self.sign_of_restoring().exists()
     }
 
     /// Gives the file that is at the path its old content and attributes.
-    pub fn restore_in_place(&self) -> io::Result<()> {
+    pub(super) fn restore_in_place(&self) -> io::Result<()> {
         if let Some(copy) = self.copy().filter(|it| !have_same_content(self.path, it)) {
             // On a full disk there is no room for the sign, and the file matters more.
             let _ = File::create(self.sign_of_restoring());
@@ -90,7 +90,7 @@ impl Original<'_> {
     }
 
     /// Makes it anew, where nothing is now. `other_name` is a hard link of it that still exists.
-    pub fn recreate(&self, other_name: Option<&Path>) -> io::Result<()> {
+    pub(super) fn recreate(&self, other_name: Option<&Path>) -> io::Result<()> {
         if let Some(source) = self.link().as_deref().or(other_name) {
             fs::hard_link(source, self.path)?;
             return self.restore_in_place();
@@ -128,7 +128,7 @@ impl Original<'_> {
 /// The name is fixed, so that a later run replaces a draft that a crash has left.
 const DRAFT: &str = ".cudoctor-draft";
 
-pub fn have_same_content(a: &Path, b: &Path) -> bool {
+pub(super) fn have_same_content(a: &Path, b: &Path) -> bool {
     let size = |path: &Path| {
         let found = fs::symlink_metadata(path).ok().filter(Metadata::is_file);
         found.map(|found| found.len())
@@ -153,7 +153,7 @@ fn next_block(file: &mut File) -> io::Result<Vec<u8>> {
     Ok(block)
 }
 
-pub fn remove_if_there(path: &Path) -> io::Result<()> {
+pub(super) fn remove_if_there(path: &Path) -> io::Result<()> {
     match fs::remove_file(path) {
         Err(why) if why.kind() != io::ErrorKind::NotFound => Err(why),
         _ => Ok(()),

@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use super::node::{Node, Stamp, Time};
 
-pub const VERSION: u32 = 2;
-pub const FILE: &str = "journal.jsonl";
+pub(super) const VERSION: u32 = 2;
+pub(super) const FILE: &str = "journal.jsonl";
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "record", rename_all = "kebab-case")]
-pub enum Record {
+pub(super) enum Record {
     Header {
         version: u32,
         top: Name,
@@ -46,7 +46,7 @@ pub enum Record {
 /// What a file was to a run that wrote format 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Role {
+pub(super) enum Role {
     Edited,
     Product,
     Configuration,
@@ -55,20 +55,20 @@ pub enum Role {
 /// A path or a name. JSON holds it as text, or as a list of bytes if it is not UTF-8.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Name {
+pub(super) enum Name {
     Text(String),
     Bytes(Vec<u8>),
 }
 
 impl Name {
-    pub fn of(name: impl Into<OsString>) -> Self {
+    pub(super) fn of(name: impl Into<OsString>) -> Self {
         match name.into().into_string() {
             Ok(text) => Self::Text(text),
             Err(name) => Self::Bytes(name.into_vec()),
         }
     }
 
-    pub fn to_path(&self) -> PathBuf {
+    pub(super) fn to_path(&self) -> PathBuf {
         match self {
             Self::Text(text) => text.into(),
             Self::Bytes(bytes) => OsString::from_vec(bytes.clone()).into(),
@@ -78,7 +78,7 @@ impl Name {
 
 /// Reads the records from byte `offset` on. If a crash has cut the last line short, the change that
 /// it announced never happened, so that line is ignored.
-pub fn read(directory: &Path, offset: u64) -> io::Result<Vec<Record>> {
+pub(super) fn read(directory: &Path, offset: u64) -> io::Result<Vec<Record>> {
     let text = match fs::read(directory.join(FILE)) {
         Err(why) if why.kind() == io::ErrorKind::NotFound => Vec::new(),
         result => result?,

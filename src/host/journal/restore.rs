@@ -21,7 +21,7 @@ const CONFIGURATIONS: [&str; 3] = ["CMakeCache.txt", "coredata.dat", "config.sta
 
 /// What came of putting files back.
 #[derive(Debug, Default)]
-pub struct Restored {
+pub(crate) struct Restored {
     /// The files that `fix` had edited, and that hold their old text again.
     pub edited: Vec<PathBuf>,
     /// The paths that are not as they were.
@@ -31,7 +31,7 @@ pub struct Restored {
 }
 
 #[derive(Debug)]
-pub struct Left {
+pub(crate) struct Left {
     pub path: PathBuf,
     /// Why it could not be put back. Without this, someone has changed it since, and it is theirs.
     pub error: Option<io::Error>,
@@ -40,21 +40,21 @@ pub struct Left {
 }
 
 impl Restored {
-    pub fn append(&mut self, other: Self) {
+    pub(crate) fn append(&mut self, other: Self) {
         self.edited.extend(other.edited);
         self.left.extend(other.left);
         self.changed_by_others.extend(other.changed_by_others);
     }
 }
 
-pub struct Restorer<'a> {
+pub(super) struct Restorer<'a> {
     backups: &'a Path,
     pub history: History,
     pub last_alive: Time,
 }
 
 impl<'a> Restorer<'a> {
-    pub fn read(backups: &'a Path, since: Mark) -> io::Result<Self> {
+    pub(super) fn read(backups: &'a Path, since: Mark) -> io::Result<Self> {
         let records = record::read(backups, since.offset)?;
         let journal = fs::metadata(backups.join(record::FILE));
         let last_alive = journal.map(|it| Time::modified(&it)).unwrap_or_default();
@@ -65,7 +65,7 @@ impl<'a> Restorer<'a> {
         })
     }
 
-    pub fn original<'e>(&'e self, path: &'e Path, entry: &'e Entry) -> Option<Original<'e>> {
+    pub(super) fn original<'e>(&'e self, path: &'e Path, entry: &'e Entry) -> Option<Original<'e>> {
         Some(Original {
             node: entry.was.as_ref()?,
             backups: self.backups,
@@ -74,7 +74,7 @@ impl<'a> Restorer<'a> {
     }
 
     /// One path that fails does not stop the others.
-    pub fn run(&self) -> Restored {
+    pub(super) fn run(&self) -> Restored {
         let mut restored = Restored::default();
         let (mut ours, mut users_modes) = (BTreeMap::new(), Vec::new());
         for (path, entry) in &self.history.entries {
@@ -209,7 +209,7 @@ impl<'a> Restorer<'a> {
     /// Something may have been built from the edited files that is not taken back with them. A new time
     /// on each source and configuration makes the build tool see that. An edited build file may be
     /// nothing's prerequisite, so an object or program that was left gets an old time.
-    pub fn renew_times(&self, restored: &Restored, may_have_been_built: bool) {
+    pub(super) fn renew_times(&self, restored: &Restored, may_have_been_built: bool) {
         let left: HashSet<&Path> = restored.left.iter().map(|it| it.path.as_path()).collect();
         for (path, entry) in &self.history.entries {
             let is_input = entry.is_edited() || CONFIGURATIONS.iter().any(|it| path.ends_with(it));
@@ -245,7 +245,7 @@ fn restore<'p>(
 
 /// What is at the path. If a directory above it has become a link, the path leads to some other
 /// file, which must not be touched.
-pub fn look(path: &Path) -> Option<Metadata> {
+pub(super) fn look(path: &Path) -> Option<Metadata> {
     let found = fs::symlink_metadata(path).ok();
     found.filter(|_| has_real_parent(path))
 }
@@ -263,7 +263,7 @@ fn unlock(path: &Path, found: &Metadata) {
 }
 
 /// A directory that someone else has put a file into stays, for the sake of that file.
-pub fn remove(path: &Path, found: &Metadata) -> io::Result<()> {
+pub(super) fn remove(path: &Path, found: &Metadata) -> io::Result<()> {
     if !found.is_dir() {
         return remove_if_there(path);
     }

@@ -20,7 +20,7 @@ const MOST_KEPT: usize = 10;
 const LONGEST_KEPT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// The directory with the backups of all projects.
-pub fn state_directory(host: &Host) -> io::Result<PathBuf> {
+pub(crate) fn state_directory(host: &Host) -> io::Result<PathBuf> {
     let named = host.var("XDG_STATE_HOME").map(PathBuf::from);
     let usual = host
         .var("HOME")
@@ -34,7 +34,7 @@ pub fn state_directory(host: &Host) -> io::Result<PathBuf> {
 }
 
 /// One project's directory of journals.
-pub struct Store {
+pub(super) struct Store {
     directory: PathBuf,
     pub top: PathBuf,
     lock: Option<File>,
@@ -42,7 +42,7 @@ pub struct Store {
 
 impl Store {
     /// None of them is locked yet.
-    pub fn all(state: &Path) -> Vec<Self> {
+    pub(super) fn all(state: &Path) -> Vec<Self> {
         let read = |directory: PathBuf| {
             let top = fs::read_to_string(directory.join(PROJECT_FILE)).ok()?;
             top.starts_with('/').then(|| Self {
@@ -54,17 +54,17 @@ impl Store {
         entries(state).filter_map(read).collect()
     }
 
-    pub fn overlaps(&self, place: &Path) -> bool {
+    pub(super) fn overlaps(&self, place: &Path) -> bool {
         place.starts_with(&self.top) || self.top.starts_with(place)
     }
 
-    pub fn is_of_single_trial(&self) -> bool {
+    pub(super) fn is_of_single_trial(&self) -> bool {
         let name = self.directory.file_name().unwrap_or_default();
         name.to_string_lossy().starts_with(SINGLE_TRIAL)
     }
 
     /// Refuses if a `fix` runs in this project, or in one that overlaps it. `own` is a store that we hold.
-    pub fn claim(state: &Path, top: &Path, own: Option<&Self>) -> io::Result<Self> {
+    pub(super) fn claim(state: &Path, top: &Path, own: Option<&Self>) -> io::Result<Self> {
         let mut found = None;
         for store in Self::all(state) {
             let is_own = own.is_some_and(|own| own.directory == store.directory);
@@ -80,7 +80,7 @@ impl Store {
         found.map_or_else(|| Self::create(state, &name, top), Ok)
     }
 
-    pub fn for_single_trial(state: &Path, place: &Path) -> io::Result<Self> {
+    pub(super) fn for_single_trial(state: &Path, place: &Path) -> io::Result<Self> {
         let (process, thread) = (std::process::id(), nix::unistd::gettid());
         Self::create(state, &format!("{SINGLE_TRIAL}{process}-{thread}"), place)
     }
@@ -106,7 +106,7 @@ impl Store {
         store.locked()
     }
 
-    pub fn locked(mut self) -> io::Result<Self> {
+    pub(super) fn locked(mut self) -> io::Result<Self> {
         let lock = File::open(self.directory.join(PROJECT_FILE))?;
         match lock.try_lock() {
             Ok(()) => self.lock = Some(lock),
@@ -121,17 +121,17 @@ impl Store {
         Ok(self)
     }
 
-    pub fn state(&self) -> &Path {
+    pub(super) fn state(&self) -> &Path {
         self.directory.parent().unwrap_or(&self.directory)
     }
 
     /// The journal of a run that is going on, or was cut short.
-    pub fn active(&self) -> PathBuf {
+    pub(super) fn active(&self) -> PathBuf {
         self.directory.join("active")
     }
 
     /// The journals of the runs whose changes were kept, each with its number, the oldest first.
-    pub fn kept(&self) -> Vec<(u64, PathBuf)> {
+    pub(super) fn kept(&self) -> Vec<(u64, PathBuf)> {
         let numbered = |journal: PathBuf| {
             let number = journal.file_name()?.to_str()?.strip_prefix("kept-")?;
             Some((number.parse().ok()?, journal))
@@ -142,7 +142,7 @@ impl Store {
     }
 
     /// Makes the active journal the newest kept one, and deletes old ones.
-    pub fn keep(&self) -> io::Result<()> {
+    pub(super) fn keep(&self) -> io::Result<()> {
         let number = self.kept().last().map_or(1, |(last, _)| last + 1);
         fs::rename(self.active(), self.directory.join(format!("kept-{number}")))?;
         self.prune();
@@ -183,12 +183,12 @@ impl Drop for Store {
 }
 
 /// The records go first. If we are killed halfway, no record is left that lacks its backup.
-pub fn remove_journal(journal: &Path) -> io::Result<()> {
+pub(super) fn remove_journal(journal: &Path) -> io::Result<()> {
     super::original::remove_if_there(&journal.join(record::FILE))?;
     fs::remove_dir_all(journal)
 }
 
-pub fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(super) fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     entries.map(|entry| entry.path())
 }

@@ -18,7 +18,7 @@ const MOST_ENTRIES: usize = 200_000;
 const SKIPPED: [&str; 6] = [".git", ".hg", ".svn", ".cache", ".ccache", ".nv"];
 
 /// Everything below a directory, without following links.
-pub fn below(top: &Path) -> impl Iterator<Item = (PathBuf, Metadata)> {
+pub(super) fn below(top: &Path) -> impl Iterator<Item = (PathBuf, Metadata)> {
     let walk = WalkDir::new(top).same_file_system(true).into_iter();
     walk.filter_entry(|entry| !SKIPPED.iter().any(|name| entry.file_name() == *name))
         .flatten()
@@ -28,7 +28,12 @@ pub fn below(top: &Path) -> impl Iterator<Item = (PathBuf, Metadata)> {
 }
 
 /// `state` is the directory of all backups, which may lie in the project.
-pub fn changed_since(began: Time, top: &Path, state: &Path, history: &History) -> Vec<PathBuf> {
+pub(super) fn changed_since(
+    began: Time,
+    top: &Path,
+    state: &Path,
+    history: &History,
+) -> Vec<PathBuf> {
     // The user may have sent our own output to a file in the project.
     let own_outputs: HashSet<FileId> = ["/proc/self/fd/1", "/proc/self/fd/2"]
         .iter()
@@ -48,7 +53,7 @@ pub fn changed_since(began: Time, top: &Path, state: &Path, history: &History) -
 }
 
 /// Whether a file is an object, a library or a program.
-pub fn is_compiled(path: &Path) -> bool {
+pub(super) fn is_compiled(path: &Path) -> bool {
     let mut start = [0; 4];
     let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
     read.is_ok() && [b"\x7fELF", b"!<ar"].contains(&&start)

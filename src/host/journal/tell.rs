@@ -8,12 +8,12 @@ const FILES_NAMED: usize = 4;
 
 impl Restored {
     /// Whether every path was read again and found as it had been, and nothing else has changed.
-    pub fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.left.is_empty() && self.changed_by_others.is_empty()
     }
 
     /// A sentence for each thing that is not as it was.
-    pub fn differences(&self) -> Vec<String> {
+    pub(crate) fn differences(&self) -> Vec<String> {
         let mut sentences: Vec<String> = self
             .left
             .iter()

@@ -14,7 +14,7 @@ use crate::host::Host;
 
 /// What may have happened in the project beside the run that is taken back.
 #[derive(Clone, Copy)]
-pub enum Since {
+pub(super) enum Since {
     /// The run began at this time, and has just ended.
     Began(Time),
     /// The run was a moment's trial of one command.
@@ -24,7 +24,7 @@ pub enum Since {
 }
 
 /// Restores the files and removes the journal, apart from the originals of what was left.
-pub fn take_back(store: &Store, journal: &Path, since: Since) -> io::Result<Restored> {
+pub(super) fn take_back(store: &Store, journal: &Path, since: Since) -> io::Result<Restored> {
     let restorer = Restorer::read(journal, Mark::default())?;
     let changed_since =
         |time| strangers::changed_since(time, &store.top, store.state(), &restorer.history);
@@ -87,7 +87,7 @@ fn set_aside(journal: &Path, left: &mut [Left], time: Time) -> io::Result<()> {
 
 /// Deletes the backups that `--undo` will not need: those of states between two builds, and the
 /// links to files that are still in their place.
-pub fn trim(store: &Store) -> io::Result<()> {
+pub(super) fn trim(store: &Store) -> io::Result<()> {
     let journal = store.active();
     let restorer = Restorer::read(&journal, Mark::default())?;
     let mut needed = HashSet::from([journal.join(super::record::FILE)]);
@@ -108,7 +108,7 @@ pub fn trim(store: &Store) -> io::Result<()> {
 }
 
 /// Restores what a run that was cut short has left around `place`. Nothing if there was no such run.
-pub fn recover(host: &Host, place: &Path) -> io::Result<Option<Restored>> {
+pub(crate) fn recover(host: &Host, place: &Path) -> io::Result<Option<Restored>> {
     let mut stores = Store::all(&state_directory(host)?);
     stores.retain(|store| store.overlaps(place) || was_started_in(&store.active(), place));
     // A single trial began after the run that it was part of, so it is taken back first.
@@ -129,7 +129,7 @@ pub fn recover(host: &Host, place: &Path) -> io::Result<Option<Restored>> {
 }
 
 /// Takes back a run that was cut short, or else the last one that was kept in this project.
-pub fn undo(host: &Host, place: &Path) -> io::Result<Option<Restored>> {
+pub(crate) fn undo(host: &Host, place: &Path) -> io::Result<Option<Restored>> {
     if let Some(restored) = recover(host, place)? {
         return Ok(Some(restored));
     }

@@ -19,7 +19,7 @@ use super::strangers;
 
 /// What is about to happen to a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Alteration {
+pub(crate) enum Alteration {
     /// The file is written, and created if it is not there.
     Content,
     /// Its owner, mode, times or extended attributes are set, or it gets a further name.
@@ -30,11 +30,11 @@ pub enum Alteration {
 
 /// A moment that the files can be taken back to.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Mark {
+pub(crate) struct Mark {
     pub(super) offset: u64,
 }
 
-pub struct Writer {
+pub(super) struct Writer {
     pub directory: PathBuf,
     pub top: PathBuf,
     file: File,
@@ -58,7 +58,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn create(directory: PathBuf, top: &Path, start: &Path) -> io::Result<Self> {
+    pub(super) fn create(directory: PathBuf, top: &Path, start: &Path) -> io::Result<Self> {
         fs::create_dir_all(&directory)?;
         let path = directory.join(record::FILE);
         let mut writer = Self {
@@ -96,7 +96,7 @@ impl Writer {
     }
 
     /// Saves what the alteration would destroy. After an error, the alteration must not happen.
-    pub fn before(&mut self, path: &Path, alteration: Alteration) -> io::Result<()> {
+    pub(super) fn before(&mut self, path: &Path, alteration: Alteration) -> io::Result<()> {
         let found = look(path);
         if found.is_none() || alteration == Alteration::Entry {
             self.record_parent(path)?;
@@ -145,7 +145,7 @@ impl Writer {
     }
 
     /// The build has closed the file, so a further change that we are not told of is someone else's.
-    pub fn note_finished(&mut self, path: &Path) {
+    pub(super) fn note_finished(&mut self, path: &Path) {
         let found =
             look(path).filter(|it| it.is_file() && it.nlink() == 1 && self.recorded.contains(path));
         self.finished
@@ -253,7 +253,7 @@ impl Writer {
     }
 
     /// Copies a file's content if a record needs it, by whichever name the file is about to be written.
-    pub fn keep_content(&mut self, path: &Path, found: &Metadata) -> io::Result<()> {
+    pub(super) fn keep_content(&mut self, path: &Path, found: &Metadata) -> io::Result<()> {
         let id = FileId::of(found);
         if let Some(name) = self.uncopied.get(&id).filter(|_| found.is_file()) {
             let copy = self.directory.join(name);
@@ -290,7 +290,7 @@ impl Writer {
     }
 
     /// Records the text that `fix` is about to write, and waits until the original is safely on the disk.
-    pub fn before_edit(&mut self, path: &Path, text: &[u8]) -> io::Result<()> {
+    pub(super) fn before_edit(&mut self, path: &Path, text: &[u8]) -> io::Result<()> {
         self.before(path, Alteration::Content)?;
         let copy = self.new_name();
         store(&self.directory.join(&copy), |file| file.write_all(text))?;
@@ -302,7 +302,7 @@ impl Writer {
     }
 
     /// Records how each changed path looks now. Whatever differs from that later is someone else's change.
-    pub fn seal(&mut self) -> io::Result<Mark> {
+    pub(super) fn seal(&mut self) -> io::Result<Mark> {
         self.recorded_parents.clear();
         for path in std::mem::take(&mut self.recorded) {
             let found = look(&path);
@@ -318,7 +318,7 @@ impl Writer {
     }
 
     /// Forgets the records since a mark, once their changes have been taken back.
-    pub fn truncate(&mut self, mark: Mark) -> io::Result<()> {
+    pub(super) fn truncate(&mut self, mark: Mark) -> io::Result<()> {
         self.in_place
             .retain(|path, id| look(path).is_some_and(|found| FileId::of(&found) == *id));
         self.length = mark.offset;
@@ -326,19 +326,19 @@ impl Writer {
     }
 
     /// The journal's own time tells a later run until when this one was alive.
-    pub fn show_life(&self) {
+    pub(super) fn show_life(&self) {
         let _ = self.file.set_modified(SystemTime::now());
     }
 
     /// The files that must reach the disk to survive a power cut: the new copies, and the journal.
-    pub fn unflushed_files(&mut self) -> Vec<PathBuf> {
+    pub(super) fn unflushed_files(&mut self) -> Vec<PathBuf> {
         let mut files = std::mem::take(&mut self.unflushed);
         files.push(self.directory.join(record::FILE));
         files
     }
 }
 
-pub fn flush(file: &PathBuf) -> io::Result<()> {
+pub(super) fn flush(file: &PathBuf) -> io::Result<()> {
     File::open(file)?.sync_data()
 }
 

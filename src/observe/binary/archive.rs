@@ -12,12 +12,12 @@ pub(super) fn is_archive(bytes: &[u8]) -> bool {
     bytes.starts_with(b"!<arch>\n") || bytes.starts_with(b"!<thin>\n")
 }
 
-pub struct Archive<'a> {
+pub(crate) struct Archive<'a> {
     region: Region<'a>,
     file: ArchiveFile<'a>,
 }
 
-pub struct Member<'a> {
+pub(crate) struct Member<'a> {
     pub name: String,
     content: Content<'a>,
 }
@@ -39,12 +39,12 @@ impl<'a> Archive<'a> {
         })
     }
 
-    pub fn is_thin(&self) -> bool {
+    pub(crate) fn is_thin(&self) -> bool {
         self.file.is_thin()
     }
 
     /// The names in the symbol index, which `ar S` leaves out.
-    pub fn index(&self) -> Option<impl Iterator<Item = &'a [u8]>> {
+    pub(crate) fn index(&self) -> Option<impl Iterator<Item = &'a [u8]>> {
         let Ok(Some(symbols)) = self.file.symbols() else {
             return None;
         };
@@ -61,7 +61,7 @@ impl<'a> Archive<'a> {
     }
 
     /// Every member; a damaged header ends the list with a member that cannot be read.
-    pub fn members(&self) -> impl Iterator<Item = Member<'a>> {
+    pub(crate) fn members(&self) -> impl Iterator<Item = Member<'a>> {
         if !self.is_thin() {
             let region = self.region;
             return Either::Left(
@@ -102,7 +102,7 @@ impl<'a> Member<'a> {
         }
     }
 
-    pub fn inspect<T>(
+    pub(crate) fn inspect<T>(
         &self,
         host: &Host,
         archive: &Path,

@@ -8,7 +8,7 @@ use super::Elf;
 const FIXED_PART: usize = 14;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BytecodeUse {
+pub(crate) enum BytecodeUse {
     Defines,
     DefinesWeakly,
     Needs,
@@ -17,7 +17,7 @@ pub enum BytecodeUse {
 
 impl Elf<'_> {
     /// What is damaged, and all after it, is left out.
-    pub fn bytecode_symbols(&self) -> Vec<(String, BytecodeUse)> {
+    pub(crate) fn bytecode_symbols(&self) -> Vec<(String, BytecodeUse)> {
         let mut symbols = Vec::new();
         for section in self
             .sections_named(|name| name.starts_with(".gnu.lto_.symtab"))

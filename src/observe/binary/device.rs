@@ -18,14 +18,14 @@ const LARGEST_EMPTY_IMAGE: u64 = 8 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Role {
+pub(crate) enum Role {
     Kernel,
     Function,
     Variable,
 }
 
 #[derive(Clone, Debug)]
-pub struct DeviceSymbol {
+pub(crate) struct DeviceSymbol {
     pub name: String,
     pub role: Role,
     pub binding: Binding,
@@ -33,7 +33,7 @@ pub struct DeviceSymbol {
 }
 
 impl DeviceSymbol {
-    pub fn is_exported(&self) -> bool {
+    pub(crate) fn is_exported(&self) -> bool {
         self.is_defined && self.binding != Binding::Local
     }
 
@@ -44,7 +44,7 @@ impl DeviceSymbol {
     }
 
     /// The driver supplies these when it loads the code, so they stay undefined in a sound program.
-    pub fn is_left_to_driver(&self) -> bool {
+    pub(crate) fn is_left_to_driver(&self) -> bool {
         let name = self.name.as_str();
         matches!(
             name,
@@ -56,7 +56,7 @@ impl DeviceSymbol {
 }
 
 #[derive(Clone, Debug)]
-pub struct DeviceImage {
+pub(crate) struct DeviceImage {
     pub code: Code,
     pub container: usize,
     /// An input of a device link, which cannot run as it is.
@@ -69,7 +69,7 @@ pub struct DeviceImage {
 }
 
 #[derive(Debug, Default)]
-pub struct DeviceCode {
+pub(crate) struct DeviceCode {
     pub images: Vec<DeviceImage>,
     /// The first thing that could not be read; the images before and after it are kept.
     pub problem: Option<Error>,
@@ -86,16 +86,16 @@ enum Depth {
 impl DeviceCode {
     /// For which targets the file as a whole has kernels. An empty image may pass for a full one, where
     /// that changes no answer.
-    pub fn targets(binary: &Binary) -> Self {
+    pub(crate) fn targets(binary: &Binary) -> Self {
         Self::read(binary, Depth::Targets)
     }
 
     /// The same for each of its source files.
-    pub fn outline(binary: &Binary) -> Self {
+    pub(crate) fn outline(binary: &Binary) -> Self {
         Self::read(binary, Depth::Sources)
     }
 
-    pub fn with_symbols(binary: &Binary) -> Self {
+    pub(crate) fn with_symbols(binary: &Binary) -> Self {
         Self::read(binary, Depth::Symbols)
     }
 
@@ -170,24 +170,24 @@ impl DeviceCode {
     }
 
     /// The images that count: in a file that was device-linked, the link's inputs do not.
-    pub fn effective(&self, is_linked: bool) -> impl Iterator<Item = &DeviceImage> {
+    pub(crate) fn effective(&self, is_linked: bool) -> impl Iterator<Item = &DeviceImage> {
         self.images
             .iter()
             .filter(move |image| !(is_linked && image.is_relocatable))
     }
 
-    pub fn relocatable(&self) -> impl Iterator<Item = &DeviceImage> {
+    pub(crate) fn relocatable(&self) -> impl Iterator<Item = &DeviceImage> {
         self.images.iter().filter(|image| image.is_relocatable)
     }
 
-    pub fn runnable(&self) -> impl Iterator<Item = &DeviceImage> {
+    pub(crate) fn runnable(&self) -> impl Iterator<Item = &DeviceImage> {
         self.images
             .iter()
             .filter(|image| !image.is_relocatable && image.code.kind != CodeKind::Lto)
     }
 
     /// Those of `runnable` that have something to run.
-    pub fn with_kernels(&self) -> impl Iterator<Item = &DeviceImage> {
+    pub(crate) fn with_kernels(&self) -> impl Iterator<Item = &DeviceImage> {
         let empty: BTreeSet<usize> = self
             .runnable()
             .filter(|image| image.is_empty)
@@ -197,12 +197,12 @@ impl DeviceCode {
             .filter(move |image| !empty.contains(&image.container))
     }
 
-    pub fn codes(&self) -> BTreeSet<Code> {
+    pub(crate) fn codes(&self) -> BTreeSet<Code> {
         self.images.iter().map(|image| image.code).collect()
     }
 
     /// The newest toolkit that built any of it.
-    pub fn toolkit(&self) -> Option<Version> {
+    pub(crate) fn toolkit(&self) -> Option<Version> {
         self.images
             .iter()
             .filter_map(|image| image.toolkit.clone())
@@ -296,14 +296,14 @@ impl DeviceImage {
         Ok(())
     }
 
-    pub fn kernels(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn kernels(&self) -> impl Iterator<Item = &str> {
         self.symbols
             .iter()
             .filter(|s| s.is_defined && s.role == Role::Kernel)
             .map(|s| s.name.as_str())
     }
 
-    pub fn exports(&self, name: &str) -> bool {
+    pub(crate) fn exports(&self, name: &str) -> bool {
         self.symbols
             .iter()
             .any(|symbol| symbol.is_exported() && symbol.name == name)

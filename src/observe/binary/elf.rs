@@ -10,7 +10,7 @@ use super::{Kind, Result, damaged};
 use crate::host::Region;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cpu {
+pub(crate) struct Cpu {
     machine: u16,
     is_64_bit: bool,
 }
@@ -31,7 +31,7 @@ const DT_FILTER: u64 = 0x7fff_ffff;
 
 /// What the dynamic section tells the loader.
 #[derive(Clone, Debug, Default)]
-pub struct Dynamic {
+pub(crate) struct Dynamic {
     pub soname: Option<String>,
     pub needed: Vec<String>,
     /// DT_FILTER: libraries that hold this one's real definitions, and must be found.
@@ -44,7 +44,7 @@ pub struct Dynamic {
     is_pie: bool,
 }
 
-pub struct Elf<'a> {
+pub(crate) struct Elf<'a> {
     region: Region<'a>,
     pub(super) header: Header,
     context: Ctx,
@@ -53,7 +53,7 @@ pub struct Elf<'a> {
 }
 
 impl<'a> Elf<'a> {
-    pub fn parse(region: Region<'a>) -> Result<Self> {
+    pub(crate) fn parse(region: Region<'a>) -> Result<Self> {
         let bytes = region.bytes;
         let header =
             raw::Elf::parse_header(bytes).map_err(|_| damaged("its ELF header is incomplete"))?;
@@ -87,14 +87,14 @@ impl<'a> Elf<'a> {
         })
     }
 
-    pub fn cpu(&self) -> Cpu {
+    pub(crate) fn cpu(&self) -> Cpu {
         Cpu {
             machine: self.header.e_machine,
             is_64_bit: self.context.is_big(),
         }
     }
 
-    pub fn kind(&self) -> Kind {
+    pub(crate) fn kind(&self) -> Kind {
         if self.header.e_machine == header::EM_CUDA {
             return Kind::Cubin;
         }
@@ -115,11 +115,11 @@ impl<'a> Elf<'a> {
         }
     }
 
-    pub fn is_linked(&self) -> bool {
+    pub(crate) fn is_linked(&self) -> bool {
         self.header.e_type != header::ET_REL
     }
 
-    pub fn has_sections(&self) -> bool {
+    pub(crate) fn has_sections(&self) -> bool {
         !self.sections.is_empty()
     }
 
@@ -127,7 +127,7 @@ impl<'a> Elf<'a> {
         self.region
     }
 
-    pub fn interpreter(&self) -> Option<&'a str> {
+    pub(crate) fn interpreter(&self) -> Option<&'a str> {
         let segment = self
             .segments
             .iter()
@@ -184,7 +184,7 @@ impl<'a> Elf<'a> {
     }
 
     /// The kernels that its host code refers to, as patterns with `*`. Old toolkits keep no such list.
-    pub fn launched_kernels(&self) -> Option<Vec<String>> {
+    pub(crate) fn launched_kernels(&self) -> Option<Vec<String>> {
         let lists: Vec<Region> = self
             .sections_named(|name| matches!(name, ".nvHRKI" | ".nvHRKE"))
             .flatten()
@@ -201,7 +201,7 @@ impl<'a> Elf<'a> {
     }
 
     /// Whether gcc's `-flto` left only bytecode here, and so no symbols to read.
-    pub fn holds_only_bytecode(&self) -> bool {
+    pub(crate) fn holds_only_bytecode(&self) -> bool {
         !self.is_linked()
             && self
                 .symbols()
@@ -250,7 +250,7 @@ impl<'a> Elf<'a> {
     }
 
     /// All symbols of an object; the dynamic ones of a linked file.
-    pub fn symbols(&self) -> Result<Vec<Symbol<'a>>> {
+    pub(crate) fn symbols(&self) -> Result<Vec<Symbol<'a>>> {
         match self.table()? {
             Some(table) => Ok(table.symbols().collect()),
             None => Ok(Vec::new()),
@@ -258,7 +258,7 @@ impl<'a> Elf<'a> {
     }
 
     /// The machine code of a function that a linked file exports.
-    pub fn code_of(&self, function: &str) -> Option<&'a [u8]> {
+    pub(crate) fn code_of(&self, function: &str) -> Option<&'a [u8]> {
         let table = self.table().ok()??;
         let entry = table
             .entries
@@ -275,7 +275,7 @@ impl<'a> Elf<'a> {
     }
 
     /// The full table of a linked file, which `strip` removes.
-    pub fn unstripped_symbols(&self) -> Result<Vec<Symbol<'a>>> {
+    pub(crate) fn unstripped_symbols(&self) -> Result<Vec<Symbol<'a>>> {
         if self.is_linked()
             && let Some(table) = self.table_of_type(sh::SHT_SYMTAB)?
         {
@@ -289,15 +289,15 @@ impl<'a> Elf<'a> {
             .map_or(&[], |section| self.linked_bytes(section.sh_link))
     }
 
-    pub fn defined_versions(&self) -> Vec<&'a str> {
+    pub(crate) fn defined_versions(&self) -> Vec<&'a str> {
         self.versions(self.dynamic_strings()).defined
     }
 
-    pub fn required_versions(&self) -> Vec<Requirement<'a>> {
+    pub(crate) fn required_versions(&self) -> Vec<Requirement<'a>> {
         self.versions(self.dynamic_strings()).required
     }
 
-    pub fn dynamic(&self) -> Dynamic {
+    pub(crate) fn dynamic(&self) -> Dynamic {
         let mut found = Dynamic::default();
         let Ok(Some(section)) =
             raw::Dynamic::parse(self.region.bytes, &self.segments, self.context)

@@ -11,7 +11,7 @@ use super::{Error, Result, damaged};
 use crate::base::{Capability, Suffix, Target, Version};
 use crate::host::Region;
 
-pub const MAGIC: [u8; 4] = [0x50, 0xed, 0x55, 0xba];
+pub(crate) const MAGIC: [u8; 4] = [0x50, 0xed, 0x55, 0xba];
 /// The magic, version 1 and the size of the header: how every real container begins.
 const CONTAINER_START: [u8; 8] = [0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0];
 const CONTAINER_HEADER_SIZE: usize = 16;
@@ -33,7 +33,7 @@ const FAMILY_SUFFIX: u64 = 0x20_0000;
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "lowercase")]
-pub enum CodeKind {
+pub(crate) enum CodeKind {
     Cubin,
     Ptx,
     Lto,
@@ -43,7 +43,7 @@ pub enum CodeKind {
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
-pub struct Code {
+pub(crate) struct Code {
     pub target: Target,
     pub kind: CodeKind,
 }
@@ -133,14 +133,14 @@ impl Header {
 
 /// Stored bytes, still compressed.
 #[derive(Clone, Copy)]
-pub struct Payload<'a> {
+pub(crate) struct Payload<'a> {
     stored: &'a [u8],
     flags: u64,
     compressed_size: u64,
     full_size: u64,
 }
 
-pub struct Entry<'a> {
+pub(crate) struct Entry<'a> {
     pub code: Code,
     /// Entries of one container are alternatives: the same source for several targets.
     pub container: usize,
@@ -155,7 +155,7 @@ impl<'a> Payload<'a> {
         self.flags & ZSTD != 0
     }
 
-    pub fn unpacked_size(&self) -> u64 {
+    pub(crate) fn unpacked_size(&self) -> u64 {
         if self.flags & (LZ4 | ZSTD) == 0 {
             self.stored.len() as u64
         } else {
@@ -163,11 +163,11 @@ impl<'a> Payload<'a> {
         }
     }
 
-    pub fn is_same(&self, other: &Self) -> bool {
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
         std::ptr::eq(self.stored, other.stored)
     }
 
-    pub fn unpack(&self) -> Result<Cow<'a, [u8]>> {
+    pub(crate) fn unpack(&self) -> Result<Cow<'a, [u8]>> {
         if self.flags & OLD_COMPRESSION != 0 {
             return Err(Error::Foreign(
                 "device code in a compression older than LZ4",
@@ -206,7 +206,7 @@ impl<'a> Payload<'a> {
 }
 
 /// Adds the entries of a run of containers to `found`, reading only their headers.
-pub fn read_entries<'a>(section: Region<'a>, found: &mut Vec<Entry<'a>>) -> Result<()> {
+pub(crate) fn read_entries<'a>(section: Region<'a>, found: &mut Vec<Entry<'a>>) -> Result<()> {
     let cut = || damaged("its device code ends in the middle of a container");
     let mut container = found.last().map_or(0, |entry| entry.container + 1);
     let mut offset = 0;

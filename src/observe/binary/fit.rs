@@ -11,7 +11,7 @@ use crate::base::{Capability, Suffix};
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
-pub enum Fit {
+pub(crate) enum Fit {
     Native,
     /// The driver compiles its PTX when it is loaded.
     Jit,
@@ -30,7 +30,7 @@ fn renamed(capability: Capability) -> Capability {
 }
 
 impl Code {
-    pub fn fit(self, gpu: Capability) -> Fit {
+    pub(crate) fn fit(self, gpu: Capability) -> Fit {
         let (built, gpu) = (renamed(self.target.capability), renamed(gpu));
         let in_family = built.major() == gpu.major() && built <= gpu;
         match (self.kind, self.target.suffix) {
@@ -47,7 +47,7 @@ impl Code {
     }
 
     /// Whether nvlink takes this as an input of a link for `target`. It keeps Tegra's machine code apart.
-    pub fn links_for(self, target: Capability) -> bool {
+    pub(crate) fn links_for(self, target: Capability) -> bool {
         let built = self.target.capability;
         match (self.kind, self.target.suffix) {
             (_, Suffix::Exact) => built == target,
@@ -62,7 +62,7 @@ impl Code {
     }
 }
 
-pub fn best_fit(codes: impl IntoIterator<Item = Code>, gpu: Capability) -> Fit {
+pub(crate) fn best_fit(codes: impl IntoIterator<Item = Code>, gpu: Capability) -> Fit {
     codes
         .into_iter()
         .map(|code| code.fit(gpu))

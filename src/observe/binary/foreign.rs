@@ -31,7 +31,7 @@ const SIGNATURES: [(&[u8], &str); 14] = [
 /// Binary data nearly always has a zero byte this early.
 const SAMPLE_SIZE: usize = 1024;
 
-pub fn describe(bytes: &[u8]) -> &'static str {
+pub(super) fn describe(bytes: &[u8]) -> &'static str {
     let start = &bytes[..bytes.len().min(SAMPLE_SIZE)];
     match SIGNATURES
         .iter()

@@ -8,7 +8,7 @@ use super::bytes::{u32_at, u64_at};
 use super::elf::Elf;
 use super::symbol::{Symbol, Table};
 
-pub struct Exports<'a> {
+pub(crate) struct Exports<'a> {
     table: Option<Table<'a>>,
     index: Index<'a>,
 }
@@ -19,7 +19,7 @@ enum Index<'a> {
 }
 
 impl<'a> Elf<'a> {
-    pub fn exports(&self) -> Exports<'a> {
+    pub(crate) fn exports(&self) -> Exports<'a> {
         let table = self.table().ok().flatten();
         let hashes = self.bytes_of_type(SHT_GNU_HASH);
         if !hashes.is_empty() && self.header.container().is_ok_and(|class| class.is_big()) {
@@ -41,7 +41,7 @@ impl<'a> Elf<'a> {
     }
 
     /// The undefined symbols that are not weak. No name of a defined one is read.
-    pub fn required_symbols(&self) -> Vec<Symbol<'a>> {
+    pub(crate) fn required_symbols(&self) -> Vec<Symbol<'a>> {
         let Ok(Some(table)) = self.table() else {
             return Vec::new();
         };
@@ -52,7 +52,7 @@ impl<'a> Elf<'a> {
     }
 
     /// The variables that the loader must copy from a library into this program.
-    pub fn copied_variables(&self) -> Vec<Symbol<'a>> {
+    pub(crate) fn copied_variables(&self) -> Vec<Symbol<'a>> {
         let copy = match self.header.e_machine {
             header::EM_X86_64 => reloc::R_X86_64_COPY,
             header::EM_AARCH64 => reloc::R_AARCH64_COPY,
@@ -76,7 +76,7 @@ impl<'a> Elf<'a> {
     }
 
     /// The exports whose name holds `part`. Most libraries are ruled out by one search of their strings.
-    pub fn exports_containing(&self, part: &str) -> Vec<Symbol<'a>> {
+    pub(crate) fn exports_containing(&self, part: &str) -> Vec<Symbol<'a>> {
         let Ok(Some(table)) = self.table() else {
             return Vec::new();
         };
@@ -91,21 +91,21 @@ impl<'a> Elf<'a> {
 }
 
 /// A name with its hash, for a search of many libraries.
-pub struct HashedName<'n>(&'n str, u32);
+pub(crate) struct HashedName<'n>(&'n str, u32);
 
 impl<'n> HashedName<'n> {
-    pub fn of(name: &'n str) -> Self {
+    pub(crate) fn of(name: &'n str) -> Self {
         Self(name, hash(name))
     }
 }
 
 impl<'a> Exports<'a> {
     /// Every version of the export called `name`.
-    pub fn named(&self, name: &str) -> Vec<Symbol<'a>> {
+    pub(crate) fn named(&self, name: &str) -> Vec<Symbol<'a>> {
         self.matching(&HashedName::of(name))
     }
 
-    pub fn matching(&self, &HashedName(name, hash): &HashedName) -> Vec<Symbol<'a>> {
+    pub(crate) fn matching(&self, &HashedName(name, hash): &HashedName) -> Vec<Symbol<'a>> {
         match (&self.index, &self.table) {
             (Index::GnuHash(hashes), Some(table)) => {
                 let candidates = candidates(hashes, hash).unwrap_or_default();
@@ -120,7 +120,7 @@ impl<'a> Exports<'a> {
     }
 
     /// Whether a new link can take `name` from here.
-    pub fn offers(&self, name: &str) -> bool {
+    pub(crate) fn offers(&self, name: &str) -> bool {
         self.named(name).iter().any(|symbol| !symbol.is_superseded)
     }
 }

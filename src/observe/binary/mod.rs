@@ -6,13 +6,13 @@ mod bytes;
 mod cubin;
 mod device;
 mod elf;
-pub mod fatbin;
+pub(crate) mod fatbin;
 mod fit;
 mod foreign;
 mod lookup;
-pub mod names;
+pub(crate) mod names;
 mod ptx;
-pub mod script;
+pub(crate) mod script;
 mod symbol;
 mod thin;
 mod versions;
@@ -20,22 +20,22 @@ mod versions;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use archive::Archive;
-pub use bytecode::BytecodeUse;
-pub use device::{DeviceCode, DeviceImage, DeviceSymbol, Role};
-pub use elf::{Cpu, Dynamic, Elf};
-pub use fatbin::{Code, CodeKind};
-pub use fit::{Fit, best_fit};
-pub use lookup::HashedName;
-pub use script::Script;
-pub use symbol::{Binding, Symbol, Visibility};
+pub(crate) use archive::Archive;
+pub(crate) use bytecode::BytecodeUse;
+pub(crate) use device::{DeviceCode, DeviceImage, DeviceSymbol, Role};
+pub(crate) use elf::{Cpu, Dynamic, Elf};
+pub(crate) use fatbin::{Code, CodeKind};
+pub(crate) use fit::{Fit, best_fit};
+pub(crate) use lookup::HashedName;
+pub(crate) use script::Script;
+pub(crate) use symbol::{Binding, Symbol, Visibility};
 
 use crate::base::Path;
 use crate::host::{Host, Region};
 
 /// Why a file cannot be read. Each message follows the file's name.
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub(crate) enum Error {
     #[error("{0}")]
     Unreadable(#[from] std::io::Error),
     #[error("it is not an object, library or program for Linux; it seems to be {0}")]
@@ -50,7 +50,7 @@ pub enum Error {
     NotLoadable(Kind),
 }
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 fn damaged(what: impl ToString) -> Error {
     Error::Damaged(what.to_string())
@@ -59,7 +59,7 @@ fn damaged(what: impl ToString) -> Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Kind {
+pub(crate) enum Kind {
     Object,
     Archive,
     SharedLibrary,
@@ -71,7 +71,7 @@ pub enum Kind {
     Bitcode,
 }
 
-pub enum Binary<'a> {
+pub(crate) enum Binary<'a> {
     Elf(Elf<'a>),
     Archive(Archive<'a>),
     Script(Script),
@@ -80,7 +80,7 @@ pub enum Binary<'a> {
 }
 
 impl<'a> Binary<'a> {
-    pub fn parse(region: Region<'a>) -> Result<Self> {
+    pub(crate) fn parse(region: Region<'a>) -> Result<Self> {
         match region.bytes {
             [0x7f, b'E', b'L', b'F', ..] => Elf::parse(region).map(Self::Elf),
             [b'B', b'C', 0xc0, 0xde, ..] => Ok(Self::Bitcode),
@@ -92,7 +92,7 @@ impl<'a> Binary<'a> {
         }
     }
 
-    pub fn kind(&self) -> Kind {
+    pub(crate) fn kind(&self) -> Kind {
         match self {
             Self::Elf(elf) => elf.kind(),
             Self::Archive(_) => Kind::Archive,
@@ -104,11 +104,19 @@ impl<'a> Binary<'a> {
 }
 
 /// Opens a file for as long as `read` looks at it.
-pub fn inspect<T>(host: &Host, path: &Path, read: impl FnOnce(Binary) -> Result<T>) -> Result<T> {
+pub(crate) fn inspect<T>(
+    host: &Host,
+    path: &Path,
+    read: impl FnOnce(Binary) -> Result<T>,
+) -> Result<T> {
     read(Binary::parse(host.map(path)?.region())?)
 }
 
 /// Like `inspect`, where anything but a readable ELF file is simply no answer.
-pub fn inspect_elf<T>(host: &Host, path: &Path, read: impl FnOnce(&Elf) -> Option<T>) -> Option<T> {
+pub(crate) fn inspect_elf<T>(
+    host: &Host,
+    path: &Path,
+    read: impl FnOnce(&Elf) -> Option<T>,
+) -> Option<T> {
     read(&Elf::parse(host.map(path).ok()?.region()).ok()?)
 }

@@ -34,7 +34,7 @@ fn demangle_with(name: &str, options: &DemangleOptions) -> Option<String> {
 }
 
 /// The C++ spelling of a mangled name.
-pub fn demangled(name: &str) -> Option<String> {
+pub(crate) fn demangled(name: &str) -> Option<String> {
     demangle_with(name, &DemangleOptions::new())
 }
 
@@ -45,13 +45,13 @@ fn without_file_prefix(name: &str) -> Option<&str> {
 }
 
 /// The name as a person reads it.
-pub fn readable(name: &str) -> Cow<'_, str> {
+pub(crate) fn readable(name: &str) -> Cow<'_, str> {
     let name = without_file_prefix(name).unwrap_or(name);
     demangled(name).map_or(name.into(), Cow::from)
 }
 
 /// The qualified name without parameters, return type or ABI tag, from either spelling.
-pub fn base_name(name: &str) -> String {
+pub(crate) fn base_name(name: &str) -> String {
     let text = readable(name)
         .replace("[abi:cxx11]", "")
         .replace("(anonymous namespace)", "{anonymous}");
@@ -70,7 +70,7 @@ pub fn base_name(name: &str) -> String {
 }
 
 /// The last identifier of a name, which its mangled form holds too: `parse` for `tns::Label::parse(int)`.
-pub fn identifier(name: &str) -> String {
+pub(crate) fn identifier(name: &str) -> String {
     let base = base_name(name);
     let outer = base.split("operator").next().unwrap_or_default();
     let mut depth = 0;
@@ -93,23 +93,23 @@ pub fn identifier(name: &str) -> String {
 }
 
 /// Whether the name, in either spelling, has C++ linkage.
-pub fn is_cxx(name: &str) -> bool {
+pub(crate) fn is_cxx(name: &str) -> bool {
     name.starts_with("_Z") || name.contains(['(', ':', ' '])
 }
 
 /// Whether the name mentions the `std::string` or `std::list` of gcc 5 and later.
-pub fn uses_new_string_abi(name: &str) -> bool {
+pub(crate) fn uses_new_string_abi(name: &str) -> bool {
     name.contains("__cxx11") || name.contains("B5cxx11") || name.contains("[abi:cxx11]")
 }
 
 /// Takes off the quotes that linkers put around a name, and its `@version`.
-pub fn unquoted(text: &str) -> &str {
+pub(crate) fn unquoted(text: &str) -> &str {
     let name = text.trim_matches(|c: char| c.is_whitespace() || "`'\"‘’“”«»„".contains(c));
     name.split('@').next().unwrap_or(name)
 }
 
 /// The source file in the name of a registration symbol: `__fatbinwrap_ee9692c4_4_r_cu_be627a71` gives `r_cu`.
-pub fn registered_source(symbol: &str) -> Option<&str> {
+pub(crate) fn registered_source(symbol: &str) -> Option<&str> {
     let id = symbol
         .strip_prefix("__cudaRegisterLinkedBinary_")
         .or(symbol.strip_prefix("__fatbinwrap_"))?;

@@ -1,22 +1,22 @@
 //! Linker scripts that take the place of a library, such as libc.so.
 
 /// Room for a generated script that names a hundred thousand objects. Larger text is not read to its end.
-pub const LARGEST: usize = 16 << 20;
+pub(crate) const LARGEST: usize = 16 << 20;
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Script {
+pub(crate) struct Script {
     pub inputs: Vec<ScriptInput>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct ScriptInput {
+pub(crate) struct ScriptInput {
     /// A path, a file name, or `-lname`.
     pub name: String,
     pub as_needed: bool,
 }
 
 impl Script {
-    pub fn parse(bytes: &[u8]) -> Option<Self> {
+    pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
         if bytes.len() > LARGEST {
             return None;
         }

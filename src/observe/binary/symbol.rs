@@ -11,7 +11,7 @@ const VISIBILITY_BITS: u8 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Binding {
+pub(crate) enum Binding {
     Global,
     Weak,
     Unique,
@@ -20,14 +20,14 @@ pub enum Binding {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Visibility {
+pub(crate) enum Visibility {
     Default,
     Protected,
     Hidden,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Symbol<'a> {
+pub(crate) struct Symbol<'a> {
     pub name: &'a str,
     pub is_defined: bool,
     pub binding: Binding,
@@ -40,12 +40,12 @@ pub struct Symbol<'a> {
 }
 
 impl Symbol<'_> {
-    pub fn is_exported(&self) -> bool {
+    pub(crate) fn is_exported(&self) -> bool {
         self.is_defined && self.binding != Binding::Local
     }
 
     /// The same, as a symbol that no other file can use.
-    pub fn localised(self) -> Self {
+    pub(crate) fn localised(self) -> Self {
         Self {
             binding: Binding::Local,
             ..self
@@ -53,7 +53,7 @@ impl Symbol<'_> {
     }
 
     /// Undefined, and not content to stay so.
-    pub fn is_required(&self) -> bool {
+    pub(crate) fn is_required(&self) -> bool {
         !self.is_defined && self.binding != Binding::Weak
     }
 }

@@ -5,14 +5,14 @@ const HEADER_SIZE: usize = 60;
 /// Linux's PATH_MAX, which bounds the search for the end of a path in a damaged file.
 const LONGEST_PATH: usize = 4096;
 
-pub struct Entry {
+pub(super) struct Entry {
     pub path: String,
     /// Where the member starts, if `path` is an archive.
     pub offset: Option<u64>,
 }
 
 /// Every entry; a damaged header ends the list with `None`.
-pub fn entries(archive: &[u8]) -> impl Iterator<Item = Option<Entry>> {
+pub(super) fn entries(archive: &[u8]) -> impl Iterator<Item = Option<Entry>> {
     let mut reader = Reader {
         rest: &archive[MAGIC_SIZE..],
         paths: &[],

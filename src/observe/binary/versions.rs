@@ -27,7 +27,7 @@ const VNA_NEXT: usize = 12;
 
 /// A version that a file wants from one of its libraries.
 #[derive(Clone, Copy, Debug)]
-pub struct Requirement<'a> {
+pub(crate) struct Requirement<'a> {
     pub library: &'a str,
     pub version: &'a str,
     pub is_weak: bool,
@@ -80,7 +80,7 @@ fn requirement<'a>(
 }
 
 impl<'a> Versions<'a> {
-    pub fn parse(
+    pub(super) fn parse(
         indexes: &'a [u8],
         defined: &'a [u8],
         required: &'a [u8],
@@ -118,7 +118,7 @@ impl<'a> Versions<'a> {
     }
 
     /// A symbol's version, and whether a newer one supersedes it.
-    pub fn of_symbol(&self, symbol: usize) -> (Option<&'a str>, bool) {
+    pub(super) fn of_symbol(&self, symbol: usize) -> (Option<&'a str>, bool) {
         let index = u16_at(self.indexes, symbol * 2).unwrap_or(0);
         (
             self.names.get(&(index & !HIDDEN_BIT)).copied(),

@@ -126,18 +126,18 @@ const SOURCES: [&str; 13] = [
 
 /// A file, or an option together with its value.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Argument {
+pub(crate) struct Argument {
     pub words: Vec<String>,
 }
 
 impl Argument {
-    pub fn new(word: impl ToString) -> Self {
+    pub(crate) fn new(word: impl ToString) -> Self {
         Self {
             words: vec![word.to_string()],
         }
     }
 
-    pub fn pair(option: &str, value: impl ToString) -> Self {
+    pub(crate) fn pair(option: &str, value: impl ToString) -> Self {
         Self {
             words: vec![option.into(), value.to_string()],
         }
@@ -155,11 +155,11 @@ impl Argument {
         COMMON.contains(&word) || own.contains(&word)
     }
 
-    pub fn lacks_value(&self, tool: ToolKind) -> bool {
+    pub(crate) fn lacks_value(&self, tool: ToolKind) -> bool {
         self.words.len() == 1 && Self::takes_value(tool, &self.words[0])
     }
 
-    pub fn group(tool: ToolKind, words: impl IntoIterator<Item = String>) -> Vec<Self> {
+    pub(crate) fn group(tool: ToolKind, words: impl IntoIterator<Item = String>) -> Vec<Self> {
         let mut words = words.into_iter();
         let mut arguments = Vec::new();
         while let Some(word) = words.next() {
@@ -175,16 +175,16 @@ impl Argument {
         arguments
     }
 
-    pub fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         self.words.join(" ")
     }
 
-    pub fn is(&self, names: &[&str]) -> bool {
+    pub(crate) fn is(&self, names: &[&str]) -> bool {
         names.contains(&self.words[0].as_str())
     }
 
     /// The value of one of these options: `-o x`, `-arch=x`, and for one letter `-Lx`.
-    pub fn value(&self, names: &[&str]) -> Option<&str> {
+    pub(crate) fn value(&self, names: &[&str]) -> Option<&str> {
         match self.words.as_slice() {
             [_, value] => self.is(names).then_some(value),
             [word] => names.iter().find_map(|name| {
@@ -203,14 +203,14 @@ impl Argument {
         }
     }
 
-    pub fn file(&self) -> Option<&Path> {
+    pub(crate) fn file(&self) -> Option<&Path> {
         match self.words.as_slice() {
             [word] if !word.starts_with('-') => Some(Path::new(word)),
             _ => None,
         }
     }
 
-    pub fn source(&self) -> Option<&Path> {
+    pub(crate) fn source(&self) -> Option<&Path> {
         self.file().filter(|file| {
             file.extension()
                 .is_some_and(|ending| SOURCES.contains(&ending))
@@ -218,16 +218,16 @@ impl Argument {
     }
 
     /// What follows `-l`.
-    pub fn library(&self) -> Option<&str> {
+    pub(crate) fn library(&self) -> Option<&str> {
         self.value(&["-l", "--library"])
     }
 
-    pub fn library_directory(&self) -> Option<&str> {
+    pub(crate) fn library_directory(&self) -> Option<&str> {
         self.value(&["-L", "--library-path"])
     }
 
     /// Whether this is, or passes on, the linker's word `token`.
-    pub fn carries(&self, token: &str) -> bool {
+    pub(crate) fn carries(&self, token: &str) -> bool {
         let is_listed = |list: &str| {
             token
                 .strip_prefix("-l")

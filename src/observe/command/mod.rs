@@ -2,15 +2,15 @@
 
 mod argument;
 mod response;
-pub mod targets;
+pub(crate) mod targets;
 #[cfg(test)]
 mod tests;
 mod tool;
 
 use itertools::Itertools;
 
-pub use argument::Argument;
-pub use tool::{ToolKind, cpu_of_compiler};
+pub(crate) use argument::Argument;
+pub(crate) use tool::{ToolKind, cpu_of_compiler};
 
 use crate::base::text::{capture, quote_assignment, shell_line};
 use crate::base::{Path, PathBuf, regex};
@@ -22,8 +22,8 @@ const WRAPPERS: [&str; 8] = [
 ];
 /// Each place is looked up on disk, and a toolkit is named long before the hundredth.
 const MOST_PLACES: usize = 100;
-pub const HOST_COMPILER: [&str; 2] = ["-ccbin", "--compiler-bindir"];
-pub const PREPROCESS_ONLY: [&str; 6] = [
+pub(crate) const HOST_COMPILER: [&str; 2] = ["-ccbin", "--compiler-bindir"];
+pub(crate) const PREPROCESS_ONLY: [&str; 6] = [
     "-E",
     "-M",
     "-MM",
@@ -31,10 +31,10 @@ pub const PREPROCESS_ONLY: [&str; 6] = [
     "--generate-dependencies",
     "--generate-nonsystem-dependencies",
 ];
-pub const OUTPUT: [&str; 3] = ["-o", "--output-file", "--output"];
+pub(crate) const OUTPUT: [&str; 3] = ["-o", "--output-file", "--output"];
 
 #[derive(Debug, thiserror::Error)]
-pub enum CommandError {
+pub(crate) enum CommandError {
     #[error(
         "no command was given; put it after --, as in: cudoctor link -- g++ main.o -lcudart -o app"
     )]
@@ -56,7 +56,7 @@ pub enum CommandError {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Command {
+pub(crate) struct Command {
     /// Wrappers such as ccache, and `NAME=value` words.
     pub prefix: Vec<String>,
     pub program: String,
@@ -69,7 +69,7 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn new(
+    pub(crate) fn new(
         program: impl ToString,
         tool: ToolKind,
         arguments: Vec<Argument>,
@@ -86,7 +86,11 @@ impl Command {
         }
     }
 
-    pub fn parse(host: &Host, words: &[String], directory: &Path) -> Result<Self, CommandError> {
+    pub(crate) fn parse(
+        host: &Host,
+        words: &[String],
+        directory: &Path,
+    ) -> Result<Self, CommandError> {
         let is_prefix = |word: &&String| {
             regex!(r"^\w+=").is_match(word)
                 || WRAPPERS.contains(&word.rsplit('/').next().unwrap_or_default())
@@ -120,7 +124,7 @@ impl Command {
     }
 
     /// The command as the user would type it.
-    pub fn line(&self) -> String {
+    pub(crate) fn line(&self) -> String {
         let mut arguments = self.arguments.clone();
         for (named, content) in &self.response_files {
             if let Some(start) = arguments
@@ -137,22 +141,22 @@ impl Command {
     }
 
     /// The program and its arguments, with response files spelled out.
-    pub fn words(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn words(&self) -> impl Iterator<Item = &String> {
         std::iter::once(&self.program)
             .chain(self.arguments.iter().flat_map(|argument| &argument.words))
     }
 
-    pub fn is_nvcc(&self) -> bool {
+    pub(crate) fn is_nvcc(&self) -> bool {
         self.tool == ToolKind::Nvcc
     }
 
     /// `aarch64` for a command whose compiler, or whose nvcc's host compiler, is named for that CPU.
-    pub fn named_cpu(&self) -> Option<&str> {
+    pub(crate) fn named_cpu(&self) -> Option<&str> {
         cpu_of_compiler(self.value(&HOST_COMPILER).unwrap_or(&self.program))
     }
 
     /// gold, lld or mold, if it asks for one of them.
-    pub fn other_linker(&self) -> Option<&str> {
+    pub(crate) fn other_linker(&self) -> Option<&str> {
         let words = self
             .arguments
             .iter()
@@ -165,7 +169,7 @@ impl Command {
     }
 
     /// A variable as its program sees it: from a `NAME=value` word, or else inherited.
-    pub fn variable<'a>(&'a self, host: &'a Host, name: &str) -> Option<&'a str> {
+    pub(crate) fn variable<'a>(&'a self, host: &'a Host, name: &str) -> Option<&'a str> {
         let mut words = self.prefix.iter().rev();
         words
             .find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
@@ -173,7 +177,7 @@ impl Command {
     }
 
     /// Where its program is, if it exists.
-    pub fn program_path(&self, host: &Host) -> Option<PathBuf> {
+    pub(crate) fn program_path(&self, host: &Host) -> Option<PathBuf> {
         if self.program.contains('/') {
             return host.which(self.directory.join(&self.program).as_str());
         }
@@ -186,7 +190,7 @@ impl Command {
     }
 
     /// Its program and the directories of its libraries, any of which may be part of a toolkit.
-    pub fn places(&self, host: &Host) -> Vec<PathBuf> {
+    pub(crate) fn places(&self, host: &Host) -> Vec<PathBuf> {
         let named = self.arguments.iter().filter_map(|argument| {
             argument
                 .library_directory()
@@ -203,23 +207,23 @@ impl Command {
             .collect()
     }
 
-    pub fn has(&self, names: &[&str]) -> bool {
+    pub(crate) fn has(&self, names: &[&str]) -> bool {
         self.arguments.iter().any(|argument| argument.is(names))
     }
 
     /// The last value given to one of these options.
-    pub fn value(&self, names: &[&str]) -> Option<&str> {
+    pub(crate) fn value(&self, names: &[&str]) -> Option<&str> {
         self.arguments
             .iter()
             .rev()
             .find_map(|argument| argument.value(names))
     }
 
-    pub fn sources(&self) -> impl Iterator<Item = &Path> {
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &Path> {
         self.arguments.iter().filter_map(Argument::source)
     }
 
-    pub fn only_compiles(&self) -> bool {
+    pub(crate) fn only_compiles(&self) -> bool {
         let stops: &[&str] = match self.tool {
             ToolKind::Nvcc => &[
                 "-c",
@@ -247,11 +251,11 @@ impl Command {
             && !self.only_device_links()
     }
 
-    pub fn only_device_links(&self) -> bool {
+    pub(crate) fn only_device_links(&self) -> bool {
         self.tool == ToolKind::Nvlink || (self.is_nvcc() && self.has(&["-dlink", "--device-link"]))
     }
 
-    pub fn has_inputs(&self) -> bool {
+    pub(crate) fn has_inputs(&self) -> bool {
         !self.response_files.is_empty()
             || self
                 .arguments
@@ -259,7 +263,7 @@ impl Command {
                 .any(|argument| argument.file().is_some() || argument.library().is_some())
     }
 
-    pub fn makes_shared_library(&self) -> bool {
+    pub(crate) fn makes_shared_library(&self) -> bool {
         self.has(&["-shared", "--shared"])
             || self
                 .arguments
@@ -267,7 +271,7 @@ impl Command {
                 .any(|argument| argument.carries("-shared"))
     }
 
-    pub fn output(&self) -> String {
+    pub(crate) fn output(&self) -> String {
         let default = || match self.sources().exactly_one() {
             Ok(source) if self.only_compiles() => {
                 format!("{}.o", source.file_stem().unwrap_or_default())
@@ -279,7 +283,7 @@ impl Command {
     }
 
     /// Where it is told to look for headers.
-    pub fn include_directories(&self) -> Vec<PathBuf> {
+    pub(crate) fn include_directories(&self) -> Vec<PathBuf> {
         let named = self
             .arguments
             .iter()
@@ -289,12 +293,12 @@ impl Command {
             .collect()
     }
 
-    pub fn output_path(&self) -> PathBuf {
+    pub(crate) fn output_path(&self) -> PathBuf {
         self.directory.join(self.output())
     }
 
     /// An option of the linker, as this tool passes it on.
-    pub fn for_linker(&self, option: &str) -> Argument {
+    pub(crate) fn for_linker(&self, option: &str) -> Argument {
         match self.tool {
             ToolKind::Linker | ToolKind::Nvlink => Argument::new(option),
             ToolKind::Nvcc => Argument::pair("-Xlinker", option),
@@ -303,7 +307,7 @@ impl Command {
     }
 
     /// An option of the host compiler, as this tool passes it on.
-    pub fn for_compiler(&self, option: &str) -> Argument {
+    pub(crate) fn for_compiler(&self, option: &str) -> Argument {
         if self.is_nvcc() {
             Argument::pair("-Xcompiler", option)
         } else {
@@ -311,12 +315,12 @@ impl Command {
         }
     }
 
-    pub fn remove(&mut self, unwanted: impl Fn(&Argument) -> bool) {
+    pub(crate) fn remove(&mut self, unwanted: impl Fn(&Argument) -> bool) {
         self.arguments.retain(|argument| !unwanted(argument));
     }
 
     /// Puts `new` where the first match was, and removes the others; with no match, first.
-    pub fn replace(
+    pub(crate) fn replace(
         &mut self,
         old: impl Fn(&Argument) -> bool,
         new: impl IntoIterator<Item = Argument>,
@@ -327,14 +331,14 @@ impl Command {
     }
 
     /// Adds an option that may stand anywhere, unless it is there.
-    pub fn add_option(&mut self, option: Argument) {
+    pub(crate) fn add_option(&mut self, option: Argument) {
         if !self.arguments.contains(&option) {
             self.arguments.insert(0, option);
         }
     }
 
     /// The place after every input, but before a final `-o`, and before the closing objects of a raw link.
-    pub fn end(&self) -> usize {
+    pub(crate) fn end(&self) -> usize {
         let closes = |argument: &&Argument| {
             let name = argument
                 .file()
@@ -346,7 +350,7 @@ impl Command {
     }
 
     /// After `-x c++`, gcc would take an object that `original` lacks for a source.
-    pub fn exempt_added_objects_from_x_flag(&mut self, original: &Self) {
+    pub(crate) fn exempt_added_objects_from_x_flag(&mut self, original: &Self) {
         if self.is_nvcc() {
             return;
         }
@@ -370,7 +374,7 @@ impl Command {
     }
 
     /// Rewrites every path below `old`, wherever it stands in a word.
-    pub fn move_paths(&mut self, old: &str, new: &str) {
+    pub(crate) fn move_paths(&mut self, old: &str, new: &str) {
         let pattern = format!(r"{}(/|,|:|$)", regex::escape(old.trim_end_matches('/')));
         let Ok(pattern) = regex::Regex::new(&pattern) else {
             return;
@@ -391,7 +395,7 @@ impl Command {
 
 #[cfg(test)]
 impl Command {
-    pub fn from_line(line: &str) -> Self {
+    pub(crate) fn from_line(line: &str) -> Self {
         let words = shlex::split(line).expect("a shell line");
         Self::parse(&Host::default(), &words, "/work".as_ref()).expect("a compiler's command")
     }

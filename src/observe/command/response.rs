@@ -3,8 +3,8 @@
 use super::{Argument, Command, CommandError, ToolKind};
 use crate::host::Host;
 
-pub const DEEPEST_RESPONSE_FILE: usize = 8;
-pub const MOST_WORDS: usize = 200_000;
+pub(super) const DEEPEST_RESPONSE_FILE: usize = 8;
+pub(super) const MOST_WORDS: usize = 200_000;
 
 /// Nothing if a quote is never closed. nvcc knows only double quotes.
 fn split(tool: ToolKind, text: &str) -> Option<Vec<String>> {
@@ -110,7 +110,7 @@ impl Command {
     }
 
     /// nvcc refuses `@file`. This is the first file that it is given so.
-    pub fn refused_response_file(&self) -> Option<&str> {
+    pub(crate) fn refused_response_file(&self) -> Option<&str> {
         let mut named = self.response_files.iter().map(|(named, _)| &named.words[0]);
         named
             .find_map(|word| word.strip_prefix('@'))
@@ -118,7 +118,7 @@ impl Command {
     }
 
     /// Spells each `@file` as nvcc's `--options-file`.
-    pub fn respell_response_files(&mut self) {
+    pub(crate) fn respell_response_files(&mut self) {
         for (named, _) in &mut self.response_files {
             if let Some(file) = named.words[0].strip_prefix('@') {
                 *named = Argument::pair("--options-file", file);

@@ -13,11 +13,11 @@ const OPTIONS: [&str; 6] = [
     "--generate-code",
 ];
 
-pub fn is_target_flag(argument: &Argument) -> bool {
+pub(crate) fn is_target_flag(argument: &Argument) -> bool {
     argument.value(&OPTIONS).is_some()
 }
 
-pub fn named_in(argument: &Argument) -> Vec<Target> {
+pub(crate) fn named_in(argument: &Argument) -> Vec<Target> {
     let value = argument.value(&OPTIONS).unwrap_or_default();
     regex!(r"(?:sm|compute|lto)_[0-9]+[af]?")
         .find_iter(value)
@@ -26,7 +26,7 @@ pub fn named_in(argument: &Argument) -> Vec<Target> {
 }
 
 /// The flags for machine code for each of these targets.
-pub fn flags(targets: &[Target]) -> Vec<Argument> {
+pub(crate) fn flags(targets: &[Target]) -> Vec<Argument> {
     let gencode = |target: &Target| {
         Argument::pair(
             "-gencode",
@@ -40,12 +40,12 @@ pub fn flags(targets: &[Target]) -> Vec<Argument> {
 }
 
 /// `-gencode` names a target completely, where `-arch` and `-code` may share one between them.
-pub fn is_gencode(argument: &Argument) -> bool {
+pub(crate) fn is_gencode(argument: &Argument) -> bool {
     argument.value(&["-gencode", "--generate-code"]).is_some()
 }
 
 /// The code that these target flags put into a program.
-pub fn codes(flags: &[Argument]) -> Vec<Code> {
+pub(crate) fn codes(flags: &[Argument]) -> Vec<Code> {
     let has_code_flag = flags
         .iter()
         .any(|flag| flag.value(&["-code", "--gpu-code"]).is_some());

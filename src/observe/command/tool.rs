@@ -4,7 +4,7 @@ use crate::base::regex;
 use crate::base::text::capture;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ToolKind {
+pub(crate) enum ToolKind {
     Gcc,
     Clang,
     Nvcc,
@@ -13,7 +13,7 @@ pub enum ToolKind {
 }
 
 impl ToolKind {
-    pub fn of(program: &str) -> Option<Self> {
+    pub(crate) fn of(program: &str) -> Option<Self> {
         let name = program.rsplit('/').next()?;
         let family = regex!(
             r"(?:^|-)(nvcc|nvlink|clang(?:\+\+)?|gcc|g\+\+|cc|c\+\+|gfortran|mpi(?:cc|cxx|c\+\+|CC|f90|fort)|ld(?:\.\w+)?|mold)(?:-[0-9.]+)?(?:-posix)?$"
@@ -29,7 +29,7 @@ impl ToolKind {
 }
 
 /// `aarch64` for `aarch64-linux-gnu-g++`.
-pub fn cpu_of_compiler(program: &str) -> Option<&str> {
+pub(crate) fn cpu_of_compiler(program: &str) -> Option<&str> {
     capture(
         regex!(r"(?:^|/)(aarch64|x86_64|arm|powerpc64le)-[^/]*$"),
         program,

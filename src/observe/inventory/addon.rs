@@ -50,7 +50,7 @@ const KINDS: [Kind; 3] = [
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Addon {
+pub(crate) struct Addon {
     pub name: String,
     pub version: Option<Version>,
     #[schemars(with = "String")]
@@ -60,7 +60,7 @@ pub struct Addon {
     pub source: String,
 }
 
-pub fn discover(machine: &Machine) -> Vec<Addon> {
+pub(super) fn discover(machine: &Machine) -> Vec<Addon> {
     let host = &machine.host;
     directories(machine)
         .into_iter()

@@ -26,7 +26,7 @@ const FIRST_CUDA_WITH_ORIN_UPGRADE: u32 = 13;
     Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display,
 )]
 #[serde(rename_all = "lowercase")]
-pub enum BoardKind {
+pub(crate) enum BoardKind {
     Jetson,
     #[strum(to_string = "DRIVE")]
     Drive,
@@ -37,7 +37,7 @@ pub enum BoardKind {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Board {
+pub(crate) struct Board {
     pub kind: BoardKind,
     pub name: Option<String>,
     /// The board's own name for itself.
@@ -62,12 +62,12 @@ pub struct Board {
 }
 
 impl Board {
-    pub fn is_tegra(&self) -> bool {
+    pub(crate) fn is_tegra(&self) -> bool {
         self.kind != BoardKind::Pc
     }
 
     /// From CUDA 13, Orin has an upgrade package of its own, and the plain one is Thor's.
-    pub fn needs_orin_upgrade(&self, cuda: &Version) -> bool {
+    pub(crate) fn needs_orin_upgrade(&self, cuda: &Version) -> bool {
         self.family.as_deref() == Some("Orin") && cuda.major() >= FIRST_CUDA_WITH_ORIN_UPGRADE
     }
 
@@ -170,7 +170,7 @@ impl Clues {
     }
 }
 
-pub fn identify(machine: &Machine) -> Board {
+pub(super) fn identify(machine: &Machine) -> Board {
     let host = &machine.host;
     let clues = Clues::read(host);
     let product = host

@@ -29,7 +29,7 @@ const BUILD_TOOLS: [(&str, &str); 6] = [
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Tool {
+pub(crate) struct Tool {
     pub name: String,
     pub version: Option<Version>,
     #[schemars(with = "String")]
@@ -39,12 +39,12 @@ pub struct Tool {
 }
 
 impl Tool {
-    pub fn is_clang(&self) -> bool {
+    pub(crate) fn is_clang(&self) -> bool {
         self.name.contains("clang")
     }
 
     /// `g++ 12.2.0`.
-    pub fn label(&self) -> String {
+    pub(crate) fn label(&self) -> String {
         let family = split_version(&self.name).0;
         self.version
             .as_ref()
@@ -67,11 +67,11 @@ fn is_compiler(name: &str) -> bool {
     matches!(split_version(name).0, "gcc" | "g++" | "clang" | "clang++")
 }
 
-pub fn is_cxx_compiler(tool: &Tool) -> bool {
+pub(crate) fn is_cxx_compiler(tool: &Tool) -> bool {
     tool.name.contains("++")
 }
 
-pub fn accepted<'a>(compilers: &'a [Tool], toolkit: &super::Toolkit) -> Vec<&'a Tool> {
+pub(crate) fn accepted<'a>(compilers: &'a [Tool], toolkit: &super::Toolkit) -> Vec<&'a Tool> {
     let accepted = compilers
         .iter()
         .filter(|tool| is_cxx_compiler(tool) && toolkit.accepts(tool));
@@ -81,7 +81,7 @@ pub fn accepted<'a>(compilers: &'a [Tool], toolkit: &super::Toolkit) -> Vec<&'a 
 }
 
 /// Every compiler on PATH, with the one that nvcc uses marked and first.
-pub fn compilers(machine: &Machine) -> Vec<Tool> {
+pub(super) fn compilers(machine: &Machine) -> Vec<Tool> {
     let host = &machine.host;
     let cxx = nvccs_compiler(machine, "g++");
     let c = nvccs_compiler(machine, "gcc");
@@ -180,7 +180,7 @@ fn nvccs_compiler(machine: &Machine, name: &str) -> Option<PathBuf> {
     }
 }
 
-pub fn describe_compiler(machine: &Machine, path: &Path) -> Tool {
+pub(super) fn describe_compiler(machine: &Machine, path: &Path) -> Tool {
     let host = &machine.host;
     let real = host.resolve(path).unwrap_or_else(|| path.to_owned());
     let mut tool = describe(machine, path, &debian_package(&real));
@@ -217,7 +217,7 @@ fn version_of_only_gcc(host: &Host) -> Option<Version> {
     }
 }
 
-pub fn build_tools(machine: &Machine) -> Vec<Tool> {
+pub(super) fn build_tools(machine: &Machine) -> Vec<Tool> {
     let found = BUILD_TOOLS
         .par_iter()
         .filter_map(|(name, package)| Some((machine.host.which(name)?, package)));

@@ -14,11 +14,11 @@ const SERVICE_FILES: [&str; 2] = [
 ];
 const HOOKS: [&str; 2] = ["nvidia-container-runtime", "nvidia-container-runtime-hook"];
 /// On JetPack 4, each list here names files of the host that the runtime mounts into a container.
-pub const MOUNT_LISTS: &str = "/etc/nvidia-container-runtime/host-files-for-container.d";
+pub(crate) const MOUNT_LISTS: &str = "/etc/nvidia-container-runtime/host-files-for-container.d";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Docker {
+pub(crate) struct Docker {
     /// Whether NVIDIA's container toolkit is installed, which is all that `--gpus` needs.
     pub has_nvidia_toolkit: bool,
     /// Whether it takes `--runtime nvidia`; null if its settings cannot be read.
@@ -33,7 +33,7 @@ pub struct Docker {
 }
 
 /// Nothing if it is not installed. In a container, the daemon is somebody else's.
-pub fn inspect(host: &Host) -> Option<Docker> {
+pub(crate) fn inspect(host: &Host) -> Option<Docker> {
     let program = host.which("dockerd").or_else(|| host.which("docker"))?;
     let is_podman = host
         .read_start(&program, 500)

@@ -40,7 +40,7 @@ const NODES: [&str; 8] = [
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum LibraryState {
+pub(crate) enum LibraryState {
     Installed,
     /// A newer user library from a toolkit's `compat` directory.
     ForwardCompatible,
@@ -53,7 +53,7 @@ pub enum LibraryState {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct DeniedNode {
+pub(crate) struct DeniedNode {
     #[schemars(with = "String")]
     pub path: PathBuf,
     pub group: Option<String>,
@@ -61,7 +61,7 @@ pub struct DeniedNode {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Driver {
+pub(crate) struct Driver {
     pub version: Option<Version>,
     /// The newest CUDA that it supports.
     pub cuda: Option<Version>,
@@ -95,7 +95,7 @@ pub struct Driver {
     pub source: String,
 }
 
-pub fn inspect(machine: &Machine, nvml: Option<Result<nvml::Answer, String>>) -> Driver {
+pub(super) fn inspect(machine: &Machine, nvml: Option<Result<nvml::Answer, String>>) -> Driver {
     let host = &machine.host;
     let mut driver = Driver::default();
     find_library(machine, &mut driver);

@@ -14,7 +14,7 @@ use crate::observe::python::{Environment, Manager, Package};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Python {
+pub(crate) struct Python {
     pub version: Option<Version>,
     #[schemars(with = "String")]
     pub prefix: PathBuf,
@@ -27,7 +27,7 @@ pub struct Python {
 }
 
 impl Python {
-    pub fn of(environment: &Environment) -> Option<Self> {
+    pub(crate) fn of(environment: &Environment) -> Option<Self> {
         let interpreter = &environment.interpreter;
         let mut wheels = BTreeMap::new();
         for wheel in environment.nvidia_wheels() {
@@ -47,7 +47,7 @@ impl Python {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Framework {
+pub(crate) struct Framework {
     pub name: String,
     pub version: Option<String>,
     #[schemars(with = "String")]
@@ -61,9 +61,9 @@ pub struct Framework {
 }
 
 impl Framework {
-    pub const PYTORCH: &str = "PyTorch";
+    pub(crate) const PYTORCH: &str = "PyTorch";
     /// The system's. A wheel's is "OpenCV for Python".
-    pub const OPENCV: &str = "OpenCV";
+    pub(crate) const OPENCV: &str = "OpenCV";
 
     fn of_package(environment: &Environment, package: &Package) -> Self {
         let path = package.site.join(&package.module);
@@ -81,7 +81,7 @@ impl Framework {
     }
 }
 
-pub fn discover(machine: &Machine) -> Vec<Framework> {
+pub(super) fn discover(machine: &Machine) -> Vec<Framework> {
     let (host, environment) = (&machine.host, machine.python());
     let packages = environment.packages.iter();
     let packages = packages.map(|package| Framework::of_package(environment, package));

@@ -12,7 +12,7 @@ const NVML: &str = "NVML";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Gpu {
+pub(crate) struct Gpu {
     pub name: String,
     pub compute_capability: Option<Capability>,
     /// Whether the capability was only inferred from the name.
@@ -31,13 +31,13 @@ pub struct Gpu {
 
 impl Gpu {
     /// Whether the driver itself lists it, and so works with it.
-    pub fn is_from_nvml(&self) -> bool {
+    pub(crate) fn is_from_nvml(&self) -> bool {
         self.source == NVML
     }
 }
 
 /// Those of the GPUs that CUDA programs see, each once.
-pub fn visible_capabilities(gpus: &[Gpu]) -> Vec<Capability> {
+pub(super) fn visible_capabilities(gpus: &[Gpu]) -> Vec<Capability> {
     gpus.iter()
         .filter(|gpu| !gpu.is_hidden)
         .filter_map(|gpu| gpu.compute_capability)
@@ -46,11 +46,11 @@ pub fn visible_capabilities(gpus: &[Gpu]) -> Vec<Capability> {
 }
 
 /// NVIDIA's display controllers on the PCI bus.
-pub fn cards(host: &Host) -> Vec<PathBuf> {
+pub(super) fn cards(host: &Host) -> Vec<PathBuf> {
     pci_devices(host, "0x03")
 }
 
-pub fn pci_devices(host: &Host, class: &str) -> Vec<PathBuf> {
+fn pci_devices(host: &Host, class: &str) -> Vec<PathBuf> {
     let mut devices = host.list("/sys/bus/pci/devices");
     devices.retain(|device| {
         host.read_value(device.join("vendor")).as_deref() == Some("0x10de")
@@ -62,7 +62,7 @@ pub fn pci_devices(host: &Host, class: &str) -> Vec<PathBuf> {
 }
 
 /// The visible GPUs in CUDA's order, and then the hidden ones.
-pub fn list(machine: &Machine, answer: Option<&nvml::Answer>) -> Vec<Gpu> {
+pub(super) fn list(machine: &Machine, answer: Option<&nvml::Answer>) -> Vec<Gpu> {
     if let Some(capability) = machine.hints.gpu {
         let name = capability.target().to_string();
         return vec![Gpu {

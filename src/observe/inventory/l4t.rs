@@ -8,7 +8,7 @@ use crate::host::Host;
 pub(super) const RELEASE_FILE: &str = "/etc/nv_tegra_release";
 const TABLE: &str = "the table of Jetson releases";
 
-pub fn describe(machine: &Machine, board: &mut Board) {
+pub(super) fn describe(machine: &Machine, board: &mut Board) {
     let host = &machine.host;
     let package = |name| machine.packages().version(name);
     let of_files = [

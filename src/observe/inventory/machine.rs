@@ -49,7 +49,7 @@ const VARIABLES: [&str; 27] = [
 
 /// What the user said about the machine.
 #[derive(Clone, Debug, Default)]
-pub struct Hints {
+pub(crate) struct Hints {
     pub toolkits: Vec<PathBuf>,
     pub gpu: Option<Capability>,
     /// An interpreter, or the top of its environment.
@@ -60,7 +60,7 @@ pub struct Hints {
 
 /// A machine under inspection. Each part is looked at once, and only when a command needs it.
 #[derive(Debug, Default)]
-pub struct Machine {
+pub(crate) struct Machine {
     pub host: Host,
     pub hints: Hints,
     architecture: OnceLock<Option<String>>,
@@ -78,7 +78,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn new(host: Host, hints: Hints) -> Self {
+    pub(crate) fn new(host: Host, hints: Hints) -> Self {
         Self {
             host,
             hints,
@@ -87,7 +87,7 @@ impl Machine {
     }
 
     /// This running machine again, with any toolkit that one of these files or directories belongs to.
-    pub fn knowing(&self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
+    pub(crate) fn knowing(&self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
         let top = |path: PathBuf| {
             let real = self.host.resolve(path)?;
             real.ancestors()
@@ -106,7 +106,7 @@ impl Machine {
     }
 
     /// This running machine again, for a program that is given these variables too.
-    pub fn with_variables(&self, variables: Vec<(String, String)>) -> Self {
+    pub(crate) fn with_variables(&self, variables: Vec<(String, String)>) -> Self {
         Self {
             graphics: self.graphics.clone(),
             toolkits: self.toolkits.clone(),
@@ -116,7 +116,7 @@ impl Machine {
 
     /// This running machine again as a command sees it: with the variables that `env` gives it, and with
     /// the Python that it starts, unless `--python` names one.
-    pub fn for_command(&self, words: &[String]) -> Self {
+    pub(crate) fn for_command(&self, words: &[String]) -> Self {
         let after_env = words.strip_prefix(&["env".to_owned()]).unwrap_or(words);
         let assignments = after_env.iter().map_while(|word| word.split_once('='));
         let variables: Vec<_> = assignments
@@ -133,28 +133,28 @@ impl Machine {
     }
 
     /// The same with the Python alone, for a command whose variables may yet be changed.
-    pub fn with_python_of(&self, words: &[String]) -> Self {
+    pub(crate) fn with_python_of(&self, words: &[String]) -> Self {
         Self::new(Host::live(), self.for_command(words).hints)
     }
 
     /// What a compiler is that no search found.
-    pub fn describe_compiler(&self, path: &Path) -> Tool {
+    pub(crate) fn describe_compiler(&self, path: &Path) -> Tool {
         compiler::describe_compiler(self, path)
     }
 
-    pub fn architecture(&self) -> Option<&str> {
+    pub(crate) fn architecture(&self) -> Option<&str> {
         self.architecture
             .get_or_init(|| system::architecture(&self.host))
             .as_deref()
     }
 
-    pub fn loader(&self) -> &LoaderPath {
+    pub(crate) fn loader(&self) -> &LoaderPath {
         self.loader
             .get_or_init(|| LoaderPath::of(&self.host, self.architecture().unwrap_or("x86_64")))
     }
 
     /// The newest symbol version in the C library that the loader finds.
-    pub fn libc_version(&self) -> Option<&Version> {
+    pub(crate) fn libc_version(&self) -> Option<&Version> {
         self.libc_version
             .get_or_init(|| system::libc_version(self))
             .as_ref()
@@ -165,23 +165,23 @@ impl Machine {
             .get_or_init(|| self.discover(Subject::Packages, || Packages::read(&self.host)))
     }
 
-    pub fn has_dpkg(&self) -> bool {
+    pub(crate) fn has_dpkg(&self) -> bool {
         self.host.exists(packages::SOURCE)
     }
 
-    pub fn os_release(&self) -> Option<String> {
+    pub(crate) fn os_release(&self) -> Option<String> {
         system::os_release(&self.host)
     }
 
-    pub fn container(&self) -> Option<String> {
+    pub(crate) fn container(&self) -> Option<String> {
         system::container(&self.host)
     }
 
-    pub fn is_wsl(&self) -> bool {
+    pub(crate) fn is_wsl(&self) -> bool {
         system::is_wsl(&self.host)
     }
 
-    pub fn board(&self) -> &Board {
+    pub(crate) fn board(&self) -> &Board {
         self.board
             .get_or_init(|| self.discover(Subject::Board, || board::identify(self)))
     }
@@ -205,17 +205,17 @@ impl Machine {
         (driver::inspect(self, answer), gpus)
     }
 
-    pub fn driver(&self) -> &Driver {
+    pub(crate) fn driver(&self) -> &Driver {
         &self.graphics().0
     }
 
     /// This machine's GPUs with the hidden ones last, or the one named by `--gpu`.
-    pub fn gpus(&self) -> &[Gpu] {
+    pub(crate) fn gpus(&self) -> &[Gpu] {
         &self.graphics().1
     }
 
     /// Those of the GPUs that CUDA programs see, each once and in CUDA's order; or the one of `--gpu`.
-    pub fn visible_capabilities(&self) -> Vec<Capability> {
+    pub(crate) fn visible_capabilities(&self) -> Vec<Capability> {
         match self.hints.gpu {
             Some(named) => vec![named],
             None => gpu::visible_capabilities(self.gpus()),
@@ -223,22 +223,22 @@ impl Machine {
     }
 
     /// That of the GPU which a program gets unless it chooses another.
-    pub fn capability(&self) -> Option<Capability> {
+    pub(crate) fn capability(&self) -> Option<Capability> {
         self.visible_capabilities().first().copied()
     }
 
     /// Every toolkit: the one in use, then the newest first.
-    pub fn toolkits(&self) -> &[Toolkit] {
+    pub(crate) fn toolkits(&self) -> &[Toolkit] {
         self.toolkits
             .get_or_init(|| self.discover(Subject::Toolkits, || toolkit::discover(self)))
     }
 
-    pub fn toolkit(&self) -> Option<&Toolkit> {
+    pub(crate) fn toolkit(&self) -> Option<&Toolkit> {
         self.toolkits().iter().find(|toolkit| toolkit.in_use)
     }
 
     /// The toolkit that a file, such as an nvcc or a library, belongs to.
-    pub fn toolkit_of(&self, file: &Path) -> Option<&Toolkit> {
+    pub(crate) fn toolkit_of(&self, file: &Path) -> Option<&Toolkit> {
         let real = self.host.resolve(file)?;
         self.toolkits().iter().find(|toolkit| toolkit.owns(&real))
     }
@@ -252,41 +252,41 @@ impl Machine {
     }
 
     /// The toolkit whose nvcc a command runs.
-    pub fn toolkit_of_nvcc(&self, command: &Command) -> Option<&Toolkit> {
+    pub(crate) fn toolkit_of_nvcc(&self, command: &Command) -> Option<&Toolkit> {
         if !command.is_nvcc() {
             return None;
         }
         self.toolkit_of(&command.program_path(&self.host)?)
     }
 
-    pub fn toolkit_with_release(&self, version: &Version) -> Option<&Toolkit> {
+    pub(crate) fn toolkit_with_release(&self, version: &Version) -> Option<&Toolkit> {
         self.toolkits()
             .iter()
             .find(|toolkit| toolkit.nvcc.is_some() && toolkit.release() == Some(version.release()))
     }
 
-    pub fn compilers(&self) -> &[Tool] {
+    pub(crate) fn compilers(&self) -> &[Tool] {
         self.compilers
             .get_or_init(|| self.discover(Subject::Compilers, || compiler::compilers(self)))
     }
 
     /// The C++ compilers that a toolkit accepts: g++ before clang, and the newest first.
-    pub fn compilers_for(&self, toolkit: &Toolkit) -> Vec<&Tool> {
+    pub(crate) fn compilers_for(&self, toolkit: &Toolkit) -> Vec<&Tool> {
         compiler::accepted(self.compilers(), toolkit)
     }
 
-    pub fn matlab(&self) -> &[Matlab] {
+    pub(crate) fn matlab(&self) -> &[Matlab] {
         self.matlab
             .get_or_init(|| self.discover(Subject::Matlab, || matlab::discover(self)))
     }
 
-    pub fn interpreter(&self) -> &Interpreter {
+    pub(crate) fn interpreter(&self) -> &Interpreter {
         let find = || Interpreter::find(&self.host, self.hints.python.as_deref());
         self.interpreter
             .get_or_init(|| self.discover(Subject::Frameworks, find))
     }
 
-    pub fn python(&self) -> &Environment {
+    pub(crate) fn python(&self) -> &Environment {
         let cpu = self.architecture().unwrap_or("x86_64");
         let read = || Environment::read(&self.host, self.interpreter(), cpu);
         self.python
@@ -303,7 +303,7 @@ impl Machine {
             })
     }
 
-    pub fn inventory(&self) -> Inventory {
+    pub(crate) fn inventory(&self) -> Inventory {
         // These two start other programs, so they wait side by side.
         let mut inventory = std::thread::scope(|scope| {
             let graphics = scope.spawn(|| self.graphics().clone());
@@ -360,7 +360,11 @@ impl Machine {
 #[cfg(test)]
 impl Machine {
     /// A machine with no files, that has only what is given here.
-    pub fn with(toolkits: Vec<Toolkit>, compilers: Vec<Tool>, gpu: Option<Capability>) -> Self {
+    pub(crate) fn with(
+        toolkits: Vec<Toolkit>,
+        compilers: Vec<Tool>,
+        gpu: Option<Capability>,
+    ) -> Self {
         let nowhere = concat!(env!("CARGO_MANIFEST_DIR"), "/checks/probes");
         let host = Host::rooted(nowhere.as_ref()).expect("a directory");
         let mut machine = Self::new(

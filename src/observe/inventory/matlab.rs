@@ -29,7 +29,7 @@ const TOOLBOXES: [(&str, &str); 6] = [
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Matlab {
+pub(crate) struct Matlab {
     pub release: String,
     pub version: Option<Version>,
     pub update: Option<String>,
@@ -60,7 +60,7 @@ pub struct Matlab {
 
 impl Matlab {
     /// The directories that MATLAB puts before LD_LIBRARY_PATH.
-    pub fn library_directories(&self) -> Vec<PathBuf> {
+    pub(crate) fn library_directories(&self) -> Vec<PathBuf> {
         [
             "sys/os/glnxa64",
             "bin/glnxa64",
@@ -73,7 +73,7 @@ impl Matlab {
 }
 
 /// The one on PATH comes first, then the newest.
-pub fn discover(machine: &Machine) -> Vec<Matlab> {
+pub(super) fn discover(machine: &Machine) -> Vec<Matlab> {
     let host = &machine.host;
     let on_path = ["matlab", "mex"]
         .iter()

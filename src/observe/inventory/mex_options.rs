@@ -10,7 +10,7 @@ use crate::base::{PathBuf, Version, regex};
 const DEEPEST_EXPANSION: usize = 6;
 
 #[derive(Debug, Default)]
-pub struct MexOptions {
+pub(crate) struct MexOptions {
     /// In a file for nvcc, the CUDA version that it wants.
     pub version: Option<Version>,
     /// How it finds nvcc.
@@ -21,7 +21,7 @@ pub struct MexOptions {
 }
 
 impl MexOptions {
-    pub fn parse(xml: &str) -> Option<Self> {
+    pub(crate) fn parse(xml: &str) -> Option<Self> {
         // MathWorks' own files are not well-formed: their shell lines have a bare `&&`.
         let escape = |found: &regex::Captures| {
             if found[0].len() == 1 {
@@ -55,11 +55,11 @@ impl MexOptions {
         })
     }
 
-    pub fn set(&mut self, name: &str, value: impl ToString) {
+    pub(crate) fn set(&mut self, name: &str, value: impl ToString) {
         self.variables.insert(name.into(), value.to_string());
     }
 
-    pub fn set_if_absent(&mut self, name: &str, value: &str) {
+    pub(crate) fn set_if_absent(&mut self, name: &str, value: &str) {
         self.variables
             .entry(name.into())
             .or_insert_with(|| value.into());
@@ -78,12 +78,12 @@ impl MexOptions {
         text
     }
 
-    pub fn words(&self, name: &str) -> Option<Vec<String>> {
+    pub(crate) fn words(&self, name: &str) -> Option<Vec<String>> {
         shlex::split(&self.expand(self.variables.get(name)?))
     }
 
     /// CMDLINE1, CMDLINE2 and so on, in the order in which mex runs them.
-    pub fn command_lines(&self) -> Vec<Vec<String>> {
+    pub(crate) fn command_lines(&self) -> Vec<Vec<String>> {
         let number = |name: &String| name.strip_prefix("CMDLINE")?.parse::<u32>().ok();
         let lines: BTreeMap<u32, &String> = self
             .variables
@@ -94,7 +94,7 @@ impl MexOptions {
     }
 
     /// The directories that mex puts first on PATH. MATLAB's own nvcc finds its parts only there.
-    pub fn path_directories(&self) -> Vec<PathBuf> {
+    pub(crate) fn path_directories(&self) -> Vec<PathBuf> {
         let expanded = self.expand(&self.path);
         expanded
             .split(':')

@@ -8,7 +8,7 @@ use crate::base::{Path, PathBuf, Version, regex};
 
 /// One element of a `locationFinder`.
 #[derive(Debug)]
-pub enum Search {
+pub(crate) enum Search {
     All(Vec<Search>),
     First(Vec<Search>),
     Variable(String),
@@ -18,7 +18,7 @@ pub enum Search {
 }
 
 impl Search {
-    pub fn of(node: Node) -> Self {
+    pub(crate) fn of(node: Node) -> Self {
         let children = || {
             node.children()
                 .filter(Node::is_element)
@@ -37,7 +37,7 @@ impl Search {
     }
 
     /// `matlab` is its top directory.
-    pub fn find(&self, machine: &Machine, matlab: &Path) -> Option<PathBuf> {
+    pub(crate) fn find(&self, machine: &Machine, matlab: &Path) -> Option<PathBuf> {
         self.after(None, machine, matlab)
             .filter(|found| machine.host.is_program(found))
     }

@@ -3,20 +3,20 @@
 mod addon;
 mod board;
 mod compiler;
-pub mod docker;
+pub(crate) mod docker;
 mod driver;
 mod framework;
 mod gpu;
 mod l4t;
 mod machine;
 mod matlab;
-pub mod mex_options;
+pub(crate) mod mex_options;
 mod mex_search;
 mod packages;
 mod power;
-pub mod ssh;
+pub(crate) mod ssh;
 mod system;
-pub mod tables;
+pub(crate) mod tables;
 mod tegra_driver;
 mod toolkit;
 mod visibility;
@@ -26,26 +26,26 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use addon::Addon;
-pub use board::{Board, BoardKind};
-pub use compiler::accepted as accepted_compilers;
-pub use compiler::{Tool, is_cxx_compiler};
-pub use docker::Docker;
-pub use driver::{Driver, LibraryState};
-pub use framework::{Framework, Python};
-pub use gpu::Gpu;
-pub use machine::{Hints, Machine};
-pub use matlab::Matlab;
-pub use packages::Packages;
-pub use system::System;
-pub use toolkit::{Layout, Selection, Toolkit};
-pub use visibility::VISIBLE_DEVICES;
+pub(crate) use addon::Addon;
+pub(crate) use board::{Board, BoardKind};
+pub(crate) use compiler::accepted as accepted_compilers;
+pub(crate) use compiler::{Tool, is_cxx_compiler};
+pub(crate) use docker::Docker;
+pub(crate) use driver::{Driver, LibraryState};
+pub(crate) use framework::{Framework, Python};
+pub(crate) use gpu::Gpu;
+pub(crate) use machine::{Hints, Machine};
+pub(crate) use matlab::Matlab;
+pub(crate) use packages::Packages;
+pub(crate) use system::System;
+pub(crate) use toolkit::{Layout, Selection, Toolkit};
+pub(crate) use visibility::VISIBLE_DEVICES;
 
 use crate::base::Capability;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Inventory {
+pub(crate) struct Inventory {
     /// The directory given to `--root`; null for a running machine.
     pub root: Option<String>,
     pub system: System,
@@ -78,56 +78,56 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    pub fn toolkit(&self) -> Option<&Toolkit> {
+    pub(crate) fn toolkit(&self) -> Option<&Toolkit> {
         self.toolkits.iter().find(|toolkit| toolkit.in_use)
     }
 
-    pub fn pytorch(&self) -> Option<&Framework> {
+    pub(crate) fn pytorch(&self) -> Option<&Framework> {
         self.frameworks
             .iter()
             .find(|it| it.name == Framework::PYTORCH)
     }
 
-    pub fn is_live(&self) -> bool {
+    pub(crate) fn is_live(&self) -> bool {
         self.root.is_none()
     }
 
-    pub fn visible_gpus(&self) -> impl Iterator<Item = &Gpu> {
+    pub(crate) fn visible_gpus(&self) -> impl Iterator<Item = &Gpu> {
         self.gpus.iter().filter(|gpu| !gpu.is_hidden)
     }
 
     /// Whether there are GPUs, and CUDA programs see none of them.
-    pub fn hides_every_gpu(&self) -> bool {
+    pub(crate) fn hides_every_gpu(&self) -> bool {
         !self.gpus.is_empty() && self.gpus.iter().all(|gpu| gpu.is_hidden)
     }
 
     /// Those of the GPUs that CUDA programs see, each once and in CUDA's order.
-    pub fn visible_capabilities(&self) -> Vec<Capability> {
+    pub(crate) fn visible_capabilities(&self) -> Vec<Capability> {
         gpu::visible_capabilities(&self.gpus)
     }
 
     /// That of the GPU which a program gets unless it chooses another.
-    pub fn capability(&self) -> Option<Capability> {
+    pub(crate) fn capability(&self) -> Option<Capability> {
         self.visible_capabilities().first().copied()
     }
 
-    pub fn var(&self, name: &str) -> Option<&str> {
+    pub(crate) fn var(&self, name: &str) -> Option<&str> {
         self.environment.get(name).map(String::as_str)
     }
 
-    pub fn compilers_for(&self, toolkit: &Toolkit) -> Vec<&Tool> {
+    pub(crate) fn compilers_for(&self, toolkit: &Toolkit) -> Vec<&Tool> {
         compiler::accepted(&self.compilers, toolkit)
     }
 
     /// The compiler that nvcc hands host code to.
-    pub fn host_compiler(&self) -> Option<&Tool> {
+    pub(crate) fn host_compiler(&self) -> Option<&Tool> {
         self.compilers.iter().find(|compiler| compiler.used_by_nvcc)
     }
 }
 
 /// A part of the inventory that is discovered by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-pub enum Subject {
+pub(crate) enum Subject {
     #[strum(to_string = "the operating system")]
     System,
     #[strum(to_string = "the installed packages")]

@@ -6,7 +6,7 @@ use crate::base::Version;
 use crate::base::text::value_after;
 use crate::host::Host;
 
-pub const SOURCE: &str = "/var/lib/dpkg/status";
+pub(super) const SOURCE: &str = "/var/lib/dpkg/status";
 const WANTED: [&str; 12] = [
     "nvidia",
     "libnvidia",
@@ -43,16 +43,16 @@ fn installed_at(status: &[u8], start: usize) -> Option<(String, String)> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Packages(BTreeMap<String, String>);
+pub(crate) struct Packages(BTreeMap<String, String>);
 
 impl Packages {
-    pub fn read(host: &Host) -> Self {
+    pub(crate) fn read(host: &Host) -> Self {
         host.map(SOURCE)
             .map(|file| Self::parse(file.region().bytes))
             .unwrap_or_default()
     }
 
-    pub fn parse(status: &[u8]) -> Self {
+    pub(crate) fn parse(status: &[u8]) -> Self {
         let starts = memchr::memmem::find_iter(status, b"Package: ");
         Self(
             starts
@@ -62,12 +62,12 @@ impl Packages {
     }
 
     /// The upstream version, without Debian's epoch and revision.
-    pub fn version(&self, name: &str) -> Option<Version> {
+    pub(crate) fn version(&self, name: &str) -> Option<Version> {
         let text = self.0.get(name)?;
         Version::leading(text.split_once(':').map_or(text.as_str(), |(_, rest)| rest))
     }
 
-    pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0
             .iter()
             .map(|(name, version)| (name.as_str(), version.as_str()))

@@ -10,7 +10,7 @@ use crate::host::Host;
 /// A mode that gives the GPU more than the present one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct FasterMode {
+pub(crate) struct FasterMode {
     pub id: u32,
     pub name: String,
     /// The present mode, by which it is undone.
@@ -39,7 +39,7 @@ impl Mode {
 }
 
 /// The present mode in words, and the fastest if that is another.
-pub fn inspect(host: &Host) -> Option<(String, Option<FasterMode>)> {
+pub(super) fn inspect(host: &Host) -> Option<(String, Option<FasterMode>)> {
     let status = host.read_value("/var/lib/nvpmodel/status")?;
     let id: u32 = capture(regex!("pmode:([0-9]+)"), &status)?.parse().ok()?;
     let modes = modes(&host.read_text("/etc/nvpmodel.conf").unwrap_or_default());

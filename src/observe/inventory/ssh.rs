@@ -19,7 +19,7 @@ const LONGEST_SCRIPT: u64 = 1 << 20;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Shell {
+pub(crate) struct Shell {
     pub finds_nvcc: bool,
     pub finds_runtime: bool,
     /// The line of .bashrc at which such a shell stops reading.
@@ -77,7 +77,7 @@ fn cuda_line_after(script: &str, stop: usize) -> Option<usize> {
 }
 
 /// Follows assignments and `source` through a script, as a shell with no terminal would.
-pub struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     host: &'a Host,
     variables: BTreeMap<String, String>,
     files_read: usize,
@@ -195,7 +195,7 @@ fn split_guard(statement: &str) -> (Runs, &str) {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(host: &'a Host, home: &Path) -> Self {
+    pub(crate) fn new(host: &'a Host, home: &Path) -> Self {
         let variables = [("PATH", SSHD_PATH), ("HOME", home.as_str())]
             .map(|(name, value)| (name.into(), value.into()));
         Self {
@@ -239,7 +239,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Returns the line at which the script returns early.
-    pub fn read(&mut self, script: &str) -> Option<usize> {
+    pub(crate) fn read(&mut self, script: &str) -> Option<usize> {
         let mut blocks = Blocks::default();
         for (number, line) in (1..).zip(script.lines()) {
             let padded = format!(" {line}");

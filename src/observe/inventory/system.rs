@@ -9,7 +9,7 @@ use crate::observe::binary::inspect_elf;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct System {
+pub(crate) struct System {
     pub os: Option<String>,
     pub kernel: Option<String>,
     pub architecture: Option<String>,
@@ -23,7 +23,7 @@ pub struct System {
     pub source: String,
 }
 
-pub fn architecture(host: &Host) -> Option<String> {
+pub(super) fn architecture(host: &Host) -> Option<String> {
     if host.is_live() {
         return Some(std::env::consts::ARCH.to_owned());
     }
@@ -40,16 +40,16 @@ pub fn architecture(host: &Host) -> Option<String> {
     })
 }
 
-pub fn os_release(host: &Host) -> Option<String> {
+pub(super) fn os_release(host: &Host) -> Option<String> {
     host.read_text("/etc/os-release")
         .or_else(|| host.read_text("/usr/lib/os-release"))
 }
 
-pub fn kernel(host: &Host) -> Option<String> {
+pub(super) fn kernel(host: &Host) -> Option<String> {
     host.read_value("/proc/sys/kernel/osrelease")
 }
 
-pub fn inspect(machine: &Machine) -> System {
+pub(super) fn inspect(machine: &Machine) -> System {
     let host = &machine.host;
     let release = os_release(host).unwrap_or_default();
     let kernel = kernel(host);
@@ -94,13 +94,17 @@ fn glibc(machine: &Machine) -> Option<Version> {
         .max(machine.libc_version().cloned())
 }
 
-pub fn libc_version(machine: &Machine) -> Option<Version> {
+pub(super) fn libc_version(machine: &Machine) -> Option<Version> {
     let library = machine.loader().find(&machine.host, "libc.so.6")?;
     newest_version(&machine.host, &library.path, "GLIBC_")
 }
 
 /// The highest symbol version with this prefix that a library defines.
-pub fn newest_version(host: &Host, library: &crate::base::Path, prefix: &str) -> Option<Version> {
+pub(super) fn newest_version(
+    host: &Host,
+    library: &crate::base::Path,
+    prefix: &str,
+) -> Option<Version> {
     inspect_elf(host, library, |elf| {
         elf.defined_versions()
             .iter()
@@ -109,12 +113,12 @@ pub fn newest_version(host: &Host, library: &crate::base::Path, prefix: &str) ->
     })
 }
 
-pub fn is_wsl(host: &Host) -> bool {
+pub(super) fn is_wsl(host: &Host) -> bool {
     kernel(host).is_some_and(|name| name.to_lowercase().contains("microsoft"))
         || host.exists("/dev/dxg")
 }
 
-pub fn container(host: &Host) -> Option<String> {
+pub(super) fn container(host: &Host) -> Option<String> {
     let marks = [
         ("/.dockerenv", "docker"),
         ("/run/.containerenv", "podman"),

@@ -29,7 +29,7 @@ const THOR: Variant = Variant {
     nodes: &["/dev/nvidia0", "/dev/nvidiactl"],
 };
 
-pub fn inspect(machine: &Machine, driver: &mut Driver) {
+pub(super) fn inspect(machine: &Machine, driver: &mut Driver) {
     let host = &machine.host;
     if system::container(host).is_some() {
         let files = MOUNTED_LIBRARIES

@@ -10,8 +10,8 @@ use super::Gpu;
 use crate::base::Capability;
 use crate::host::Host;
 
-pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
-pub const DEVICE_ORDER: &str = "CUDA_DEVICE_ORDER";
+pub(crate) const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
+pub(super) const DEVICE_ORDER: &str = "CUDA_DEVICE_ORDER";
 /// The A100 is the first GPU that can be split into MIG instances.
 const FIRST_WITH_MIG: Capability = Capability(80);
 
@@ -26,7 +26,7 @@ enum Entry {
 }
 
 /// Takes the GPUs by PCI address. Gives the visible ones in CUDA's order, and then the hidden ones.
-pub fn apply(host: &Host, mut gpus: Vec<Gpu>) -> Vec<Gpu> {
+pub(super) fn apply(host: &Host, mut gpus: Vec<Gpu>) -> Vec<Gpu> {
     let list = host.var_even_if_empty(VISIBLE_DEVICES);
     if host.var(DEVICE_ORDER) != Some("PCI_BUS_ID") {
         sort_fastest_first(&mut gpus);

@@ -15,11 +15,11 @@ use crate::observe::provider::catalogue;
 
 /// Of a larger archive of NVIDIA's only the index is read. The user's own may hold kernels that a repair must keep.
 const LARGEST_OPENED_ARCHIVE: u64 = 128 << 20;
-pub const REGISTRATION: &str = "__cudaRegisterLinkedBinary_";
+pub(crate) const REGISTRATION: &str = "__cudaRegisterLinkedBinary_";
 
 /// An object, an archive's member or a shared library.
 #[derive(Debug, Default)]
-pub struct Unit {
+pub(crate) struct Unit {
     pub member: Option<String>,
     pub defines: FxHashSet<String>,
     /// Those of `defines` that no other unit may define too.
@@ -34,7 +34,7 @@ pub struct Unit {
 }
 
 #[derive(Debug)]
-pub struct Contents {
+pub(crate) struct Contents {
     pub kind: Kind,
     pub cpu: Option<Cpu>,
     pub units: Vec<Unit>,
@@ -98,36 +98,36 @@ impl Unit {
     }
 
     /// The symbol by which it asks for a device link.
-    pub fn registration(&self) -> Option<&String> {
+    pub(crate) fn registration(&self) -> Option<&String> {
         self.needs
             .iter()
             .find(|name| name.starts_with(REGISTRATION))
     }
 
     /// Whether it was compiled with -rdc=true, and so waits for a device link.
-    pub fn is_relocatable(&self) -> bool {
+    pub(crate) fn is_relocatable(&self) -> bool {
         self.registration().is_some()
     }
 
     /// Whether it is the output of a device link.
-    pub fn is_device_link(&self) -> bool {
+    pub(crate) fn is_device_link(&self) -> bool {
         let defines = |prefix: &str| self.defines.iter().any(|name| name.starts_with(prefix));
         // `ld -r` can merge one with the code that it registers.
         defines(REGISTRATION) && !defines("__fatbinwrap_")
     }
 
-    pub fn links_for(&self, target: Target) -> bool {
+    pub(crate) fn links_for(&self, target: Target) -> bool {
         self.device
             .images
             .iter()
             .any(|image| image.code.links_for(target.capability))
     }
 
-    pub fn kernels(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn kernels(&self) -> impl Iterator<Item = &str> {
         self.device.images.iter().flat_map(DeviceImage::kernels)
     }
 
-    pub fn defines_on_device(&self, name: &str) -> bool {
+    pub(crate) fn defines_on_device(&self, name: &str) -> bool {
         self.device.images.iter().any(|image| image.exports(name))
     }
 
@@ -135,20 +135,20 @@ impl Unit {
         self.device.relocatable().flat_map(|image| &image.symbols)
     }
 
-    pub fn device_exports(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn device_exports(&self) -> impl Iterator<Item = &str> {
         self.device_symbols()
             .filter(|symbol| symbol.is_exported())
             .map(|symbol| symbol.name.as_str())
     }
 
-    pub fn device_needs(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn device_needs(&self) -> impl Iterator<Item = &str> {
         self.device_symbols()
             .filter(|symbol| !symbol.is_defined && !symbol.is_left_to_driver())
             .map(|symbol| symbol.name.as_str())
     }
 
     /// The toolkit that compiled it.
-    pub fn toolkit(&self) -> Option<Version> {
+    pub(crate) fn toolkit(&self) -> Option<Version> {
         let ptx = || {
             self.device
                 .images
@@ -163,7 +163,7 @@ impl Unit {
 }
 
 impl Contents {
-    pub fn empty(kind: Kind) -> Self {
+    pub(crate) fn empty(kind: Kind) -> Self {
         Self {
             kind,
             cpu: None,
@@ -237,14 +237,14 @@ impl Contents {
         Ok(())
     }
 
-    pub fn defines(&self, name: &str) -> bool {
+    pub(crate) fn defines(&self, name: &str) -> bool {
         self.index
             .as_ref()
             .is_some_and(|index| index.contains(name))
             || self.units.iter().any(|unit| unit.defines.contains(name))
     }
 
-    pub fn definitions(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn definitions(&self) -> impl Iterator<Item = &String> {
         self.index
             .iter()
             .flatten()
@@ -253,13 +253,13 @@ impl Contents {
 }
 
 /// Reads each file once, however many trials name it.
-pub struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     pub host: &'a Host,
     known: RefCell<FxHashMap<PathBuf, Result<Rc<Contents>, String>>>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(host: &'a Host) -> Self {
+    pub(crate) fn new(host: &'a Host) -> Self {
         Self {
             host,
             known: RefCell::default(),
@@ -267,7 +267,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The driver's own archives, such as libgcc.a, need not be opened.
-    pub fn read(&self, path: &Path, opens_members: bool) -> Result<Rc<Contents>, String> {
+    pub(crate) fn read(&self, path: &Path, opens_members: bool) -> Result<Rc<Contents>, String> {
         let read = || {
             Contents::read(self.host, path, opens_members)
                 .map(Rc::new)

@@ -31,7 +31,7 @@ fn has_any(path: &Path, known: &[&str]) -> bool {
 }
 
 /// Whether a file, or a symbol, calls itself a mock or the like.
-pub fn is_named_as_double(path: &Path) -> bool {
+pub(crate) fn is_named_as_double(path: &Path) -> bool {
     let marks = |word: &str| {
         let word = word.trim_end_matches('s');
         // gmock is the library that makes mocks, and is none itself.
@@ -43,12 +43,12 @@ pub fn is_named_as_double(path: &Path) -> bool {
     words(path).iter().any(|word| marks(word))
 }
 
-pub fn is_of_a_test(path: &Path) -> bool {
+pub(crate) fn is_of_a_test(path: &Path) -> bool {
     has_any(path, &TEST)
 }
 
 /// Whether any other file that would do is to be preferred.
-pub fn is_second_choice(path: &Path) -> bool {
+pub(crate) fn is_second_choice(path: &Path) -> bool {
     is_named_as_double(path) || is_of_a_test(path) || has_any(path, &BACKUP)
 }
 

@@ -6,11 +6,11 @@ use super::{Input, Unit};
 use crate::observe::binary::Kind;
 
 /// A unit, by the index of its input and its own index there.
-pub type UnitId = (usize, usize);
+pub(super) type UnitId = (usize, usize);
 
 /// Every object, and every member that is needed by something taken whose needs count.
 /// With `takes_all`, as in a device link, every member of the user's archives is taken.
-pub fn taken(
+pub(super) fn taken(
     inputs: &[Input],
     takes_all: bool,
     needs_count: impl Fn(&Unit) -> bool,

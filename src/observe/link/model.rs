@@ -14,7 +14,7 @@ use crate::observe::search::linker;
 
 /// The switches that hold at one point of the linker's command.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Mode {
+pub(crate) struct Mode {
     pub only_static: bool,
     pub as_needed: bool,
     pub whole_archive: bool,
@@ -23,7 +23,7 @@ pub struct Mode {
 }
 
 #[derive(Debug, Default)]
-pub struct Input {
+pub(crate) struct Input {
     /// As the user wrote it: a path or `-lname`.
     pub word: String,
     /// Its index among the command's arguments; nothing if gcc or nvcc added it.
@@ -41,7 +41,7 @@ pub struct Input {
 
 /// A unit, with the input that holds it.
 #[derive(Clone, Copy)]
-pub struct Part<'a> {
+pub(crate) struct Part<'a> {
     /// The index of that input in the model.
     pub input_index: usize,
     pub input: &'a Input,
@@ -49,7 +49,7 @@ pub struct Part<'a> {
 }
 
 #[derive(Debug, Default)]
-pub struct Model {
+pub(crate) struct Model {
     pub inputs: Vec<Input>,
     /// Where the linker looks for `-lname`.
     pub directories: Vec<PathBuf>,
@@ -72,58 +72,58 @@ pub struct Model {
 
 impl Input {
     /// Whether the command names it.
-    pub fn is_users(&self) -> bool {
+    pub(crate) fn is_users(&self) -> bool {
         self.argument_index.is_some()
     }
 
-    pub fn is_flag(&self) -> bool {
+    pub(crate) fn is_flag(&self) -> bool {
         self.word.starts_with("-l")
     }
 
-    pub fn kind(&self) -> Option<Kind> {
+    pub(crate) fn kind(&self) -> Option<Kind> {
         self.contents.as_ref().map(|contents| contents.kind)
     }
 
-    pub fn is_object(&self) -> bool {
+    pub(crate) fn is_object(&self) -> bool {
         self.kind() == Some(Kind::Object)
     }
 
-    pub fn is_shared(&self) -> bool {
+    pub(crate) fn is_shared(&self) -> bool {
         self.kind() == Some(Kind::SharedLibrary)
     }
 
-    pub fn is_library(&self) -> bool {
+    pub(crate) fn is_library(&self) -> bool {
         matches!(self.kind(), Some(Kind::Archive | Kind::SharedLibrary))
     }
 
-    pub fn is_thin(&self) -> bool {
+    pub(crate) fn is_thin(&self) -> bool {
         self.contents
             .as_ref()
             .is_some_and(|contents| contents.is_thin)
     }
 
-    pub fn cpu(&self) -> Option<Cpu> {
+    pub(crate) fn cpu(&self) -> Option<Cpu> {
         self.contents.as_ref()?.cpu
     }
 
-    pub fn units(&self) -> &[Unit] {
+    pub(crate) fn units(&self) -> &[Unit] {
         self.contents
             .as_ref()
             .map_or(&[], |contents| &contents.units)
     }
 
-    pub fn defines(&self, name: &str) -> bool {
+    pub(crate) fn defines(&self, name: &str) -> bool {
         self.contents
             .as_ref()
             .is_some_and(|contents| contents.defines(name))
     }
 
-    pub fn library_name(&self) -> Option<&str> {
+    pub(crate) fn library_name(&self) -> Option<&str> {
         linker::flag_name(&self.word).or_else(|| linker::library_name(self.path.as_deref()?))
     }
 
     /// `libx.a` for `-lx` and for a library's full path; any other path as it was written.
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         let is_shortened = self.is_flag() || (self.word.starts_with('/') && self.is_library());
         match self.path.as_deref().and_then(Path::file_name) {
             Some(file) if is_shortened => file,
@@ -143,7 +143,7 @@ impl std::fmt::Display for Part<'_> {
 
 impl Model {
     /// Works out which members are taken, once all inputs are known.
-    pub fn take_members(&mut self, takes_all: bool) {
+    pub(crate) fn take_members(&mut self, takes_all: bool) {
         self.taken = members::taken(&self.inputs, takes_all, |_| true);
         self.reached = members::taken(&self.inputs, takes_all, |unit| !unit.is_device_link());
         for &(index, number) in &self.taken {
@@ -165,12 +165,12 @@ impl Model {
         }
     }
 
-    pub fn users_inputs(&self) -> impl Iterator<Item = &Input> {
+    pub(crate) fn users_inputs(&self) -> impl Iterator<Item = &Input> {
         self.inputs.iter().filter(|input| input.is_users())
     }
 
     /// Every unit, taken or not.
-    pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
+    pub(crate) fn parts(&self) -> impl Iterator<Item = Part<'_>> {
         let ids = |(index, input): (usize, &Input)| {
             (0..input.units().len()).map(move |number| (index, number))
         };
@@ -181,22 +181,22 @@ impl Model {
             .map(|id| self.part(id))
     }
 
-    pub fn users_parts(&self) -> impl Iterator<Item = Part<'_>> {
+    pub(crate) fn users_parts(&self) -> impl Iterator<Item = Part<'_>> {
         self.parts().filter(|part| part.input.is_users())
     }
 
-    pub fn taken(&self) -> impl Iterator<Item = Part<'_>> {
+    pub(crate) fn taken(&self) -> impl Iterator<Item = Part<'_>> {
         self.taken.iter().map(|id| self.part(*id))
     }
 
     /// The taken units that the user named, apart from the toolkit's device runtime.
-    pub fn users_code(&self) -> impl Iterator<Item = Part<'_>> {
+    pub(crate) fn users_code(&self) -> impl Iterator<Item = Part<'_>> {
         self.taken()
             .filter(|part| part.input.is_users() && part.input.library_name() != Some("cudadevrt"))
     }
 
     /// Whether the user's own code leads to this unit.
-    pub fn is_reached(&self, part: Part) -> bool {
+    pub(crate) fn is_reached(&self, part: Part) -> bool {
         let number = part
             .input
             .units()
@@ -210,7 +210,7 @@ impl Model {
     }
 
     /// The user's units that wait for a device link.
-    pub fn relocatable(&self) -> Vec<Part<'_>> {
+    pub(crate) fn relocatable(&self) -> Vec<Part<'_>> {
         let is_waiting = |part: &Part| {
             !part.input.is_shared() && part.unit.is_relocatable() && self.is_reached(*part)
         };
@@ -218,7 +218,7 @@ impl Model {
     }
 
     /// The targets of the device-link objects among the inputs.
-    pub fn device_linked_for(&self) -> Vec<Target> {
+    pub(crate) fn device_linked_for(&self) -> Vec<Target> {
         let links = self.users_code().filter(|part| part.unit.is_device_link());
         let targets = links
             .flat_map(|part| part.unit.device.codes())
@@ -227,7 +227,7 @@ impl Model {
     }
 
     /// Whether all that the device code for `target` calls is there for that target too.
-    pub fn is_complete_for(&self, target: Target) -> bool {
+    pub(crate) fn is_complete_for(&self, target: Target) -> bool {
         let (able, unable): (Vec<Part>, Vec<Part>) =
             self.parts().partition(|part| part.unit.links_for(target));
         let is_in =
@@ -238,12 +238,12 @@ impl Model {
             .all(|name| is_in(&able, name) || !is_in(&unable, name))
     }
 
-    pub fn defines(&self, name: &str) -> bool {
+    pub(crate) fn defines(&self, name: &str) -> bool {
         self.inputs.iter().any(|input| input.defines(name))
     }
 
     /// The taken units that need a name on the host.
-    pub fn needers(&self, name: &str) -> Vec<Part<'_>> {
+    pub(crate) fn needers(&self, name: &str) -> Vec<Part<'_>> {
         let ids = self
             .needers
             .get(name)
@@ -253,7 +253,7 @@ impl Model {
     }
 
     /// The units that the linker complains for. A shared library needs much that is found elsewhere.
-    pub fn blamed_for(&self, symbol: &Undefined) -> Vec<Part<'_>> {
+    pub(crate) fn blamed_for(&self, symbol: &Undefined) -> Vec<Part<'_>> {
         if symbol.stage == Stage::DeviceLink {
             let needs_it = |part: &Part| part.unit.device_needs().any(|need| need == symbol.name);
             return self.taken().filter(needs_it).collect();
@@ -265,7 +265,7 @@ impl Model {
     }
 
     /// The input that is this library, static or not.
-    pub fn library(&self, family: &str) -> Option<&Input> {
+    pub(crate) fn library(&self, family: &str) -> Option<&Input> {
         let is_it = |input: &&Input| input.library_name().map(catalogue::family) == Some(family);
         self.inputs
             .iter()

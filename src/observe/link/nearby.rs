@@ -23,7 +23,7 @@ const MOST_FILES: usize = 4000;
 /// A larger source is generated data.
 const LARGEST_SOURCE: u64 = 1 << 20;
 
-pub struct Nearby {
+pub(crate) struct Nearby {
     /// As the command would name them, nearest first.
     files: Vec<PathBuf>,
     /// Where the command runs.
@@ -32,7 +32,7 @@ pub struct Nearby {
     definitions: OnceCell<FxHashMap<String, (PathBuf, usize)>>,
 }
 
-pub struct Candidate {
+pub(crate) struct Candidate {
     pub path: PathBuf,
     pub contents: Rc<Contents>,
 }
@@ -50,7 +50,7 @@ fn is_projects(machine: &Machine, real: &Path) -> bool {
 
 impl Nearby {
     /// Below the command's directory, and below the directories of its inputs and of its own `-L`.
-    pub fn of(machine: &Machine, command: &Command) -> Self {
+    pub(crate) fn of(machine: &Machine, command: &Command) -> Self {
         let host = &machine.host;
         let of_inputs = command
             .arguments
@@ -104,12 +104,17 @@ impl Nearby {
         }
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &Path> {
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
         self.files.iter().map(PathBuf::as_path)
     }
 
     /// The objects and libraries that are for the link's CPU and not on it.
-    pub fn unlinked(&self, reader: &Reader, model: &Model, command: &Command) -> Vec<Candidate> {
+    pub(crate) fn unlinked(
+        &self,
+        reader: &Reader,
+        model: &Model,
+        command: &Command,
+    ) -> Vec<Candidate> {
         let host = reader.host;
         let linked = model
             .inputs
@@ -144,7 +149,7 @@ impl Nearby {
     }
 
     /// A source file that seems to define a function, and the line.
-    pub fn source_defining(&self, host: &Host, symbol: &str) -> Option<&(PathBuf, usize)> {
+    pub(crate) fn source_defining(&self, host: &Host, symbol: &str) -> Option<&(PathBuf, usize)> {
         let definitions = self.definitions.get_or_init(|| self.scan_sources(host));
         definitions.get(&names::identifier(symbol))
     }

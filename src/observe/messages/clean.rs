@@ -13,7 +13,7 @@ const EXCERPT_KEY_LENGTH: usize = 60;
 const LONGEST_EXCERPT: usize = 400;
 
 /// A log with plain quotes, and without colours, timestamps and quoting marks.
-pub struct Text {
+pub(crate) struct Text {
     pub lines: String,
     /// The same on one line, so that it does not matter where lines were wrapped or joined.
     pub flat: String,
@@ -35,7 +35,7 @@ fn unescaped(text: &str) -> String {
 }
 
 impl Text {
-    pub fn new(raw: &str) -> Self {
+    pub(crate) fn new(raw: &str) -> Self {
         let raw = json::unwrapped(raw)
             .replace("\r\n", "\n")
             .replace(['\r', '\u{2028}', '\u{85}'], "\n")
@@ -82,7 +82,7 @@ impl Text {
     }
 
     /// The text with its lines joined again, if a terminal seems to have cut them at its width.
-    pub fn unfolded(&self) -> Option<Self> {
+    pub(crate) fn unfolded(&self) -> Option<Self> {
         let widths = self
             .lines
             .lines()
@@ -105,7 +105,7 @@ impl Text {
     }
 
     /// A stretch of the flat text, widened to its line where that is short.
-    pub fn excerpt(&self, range: std::ops::Range<usize>) -> String {
+    pub(crate) fn excerpt(&self, range: std::ops::Range<usize>) -> String {
         let found = self.flat[range].trim();
         let start: String = found.chars().take(EXCERPT_KEY_LENGTH).collect();
         let on_one_line = self

@@ -8,7 +8,7 @@ use crate::observe::command::{Argument, Command, ToolKind};
 const MOST_WORDS: usize = 20_000;
 
 #[derive(Clone, Debug)]
-pub struct QuotedCommand {
+pub(crate) struct QuotedCommand {
     pub command: Command,
     /// Where it is in the flat text.
     pub position: usize,
@@ -66,7 +66,7 @@ fn link_command(program: &str, words: &[&str]) -> Option<Command> {
     (has_input && has_option && !command.only_compiles()).then_some(command)
 }
 
-pub fn commands(text: &Text) -> Vec<QuotedCommand> {
+pub(crate) fn commands(text: &Text) -> Vec<QuotedCommand> {
     let mut commands = Vec::new();
     let mut end = 0;
     for program in tools()

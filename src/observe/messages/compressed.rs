@@ -14,12 +14,12 @@ const FORMATS: [(&[u8], &str, &str); 6] = [
 #[error(
     "it is compressed with {format}; pipe it in with `{printer} FILE |`, and give - as its name"
 )]
-pub struct Compressed {
+pub(crate) struct Compressed {
     format: &'static str,
     printer: &'static str,
 }
 
-pub fn refuse_compressed(start: &[u8]) -> Result<(), Compressed> {
+pub(crate) fn refuse_compressed(start: &[u8]) -> Result<(), Compressed> {
     match FORMATS.iter().find(|(magic, ..)| start.starts_with(magic)) {
         Some(&(_, format, printer)) => Err(Compressed { format, printer }),
         None => Ok(()),

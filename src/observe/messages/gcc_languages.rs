@@ -59,13 +59,13 @@ const PHRASES: [(&str, &[&str]); 5] = [
     ),
 ];
 
-pub fn key_phrases() -> impl Iterator<Item = &'static str> {
+pub(crate) fn key_phrases() -> impl Iterator<Item = &'static str> {
     PHRASES[2..]
         .iter()
         .flat_map(|(_, all)| all.iter().map(|it| it.trim()))
 }
 
-pub fn in_english(text: &str) -> String {
+pub(super) fn in_english(text: &str) -> String {
     static TRANSLATIONS: LazyLock<(AhoCorasick, Vec<&str>)> = LazyLock::new(|| {
         let pairs = PHRASES
             .iter()

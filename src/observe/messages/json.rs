@@ -15,7 +15,7 @@ const TEXT_FIELDS: [&str; 6] = [
 const DOCKER_RECORD_SIZE: usize = 16 << 10;
 
 /// The log with each record replaced by its text.
-pub fn unwrapped(log: &str) -> String {
+pub(super) fn unwrapped(log: &str) -> String {
     if let Some(cells) = of_notebook(log) {
         return cells;
     }

@@ -6,18 +6,18 @@ mod compressed;
 mod gcc_languages;
 mod json;
 mod records;
-pub mod translations;
+pub(crate) mod translations;
 mod undefined;
 
-pub use clean::Text;
-pub use commands::commands;
-pub use compressed::{Compressed, refuse_compressed};
-pub use gcc_languages::key_phrases as translated_phrases;
-pub use records::{Record, Tool};
-pub use undefined::{KEY_PHRASES, Stage, Undefined, undefined};
+pub(crate) use clean::Text;
+pub(crate) use commands::commands;
+pub(crate) use compressed::{Compressed, refuse_compressed};
+pub(crate) use gcc_languages::key_phrases as translated_phrases;
+pub(crate) use records::{Record, Tool};
+pub(crate) use undefined::{KEY_PHRASES, Stage, Undefined, undefined};
 
 /// The first lines that look like errors, for when nothing more is understood.
-pub fn first_errors(text: &Text, most: usize) -> Vec<String> {
+pub(crate) fn first_errors(text: &Text, most: usize) -> Vec<String> {
     let pattern = crate::base::regex!(
         r"(?-u:\b)(?:[Ee]rror|ERROR|[Ff]atal|FAILED|[Ff]ailed|Exception|Traceback|Segmentation fault|Aborted)(?-u:\b)|Error:|\*\*\* |ld: unrecognized"
     );
@@ -42,7 +42,7 @@ pub fn first_errors(text: &Text, most: usize) -> Vec<String> {
 
 impl Undefined {
     /// A name that no message has told more about.
-    pub fn new(name: &str, stage: Stage) -> Self {
+    pub(crate) fn new(name: &str, stage: Stage) -> Self {
         Self {
             name: name.into(),
             version: None,

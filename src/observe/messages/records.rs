@@ -8,7 +8,7 @@ use crate::base::text::capture;
 const FURTHEST_LEAD: usize = 260;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tool {
+pub(crate) enum Tool {
     /// CMake, Meson or a configure script.
     Configure,
     Compiler,
@@ -22,7 +22,7 @@ pub enum Tool {
 }
 
 #[derive(Clone, Debug)]
-pub struct Record<'t> {
+pub(crate) struct Record<'t> {
     pub tool: Tool,
     /// The last line before it in which the build said what it was making.
     pub step: Option<&'t str>,
@@ -83,7 +83,7 @@ fn continues(record: &str, line: &str) -> bool {
 }
 
 impl Text {
-    pub fn records(&self) -> Vec<Record<'_>> {
+    pub(crate) fn records(&self) -> Vec<Record<'_>> {
         let step = regex!(
             r"^(?:\[ ?[0-9 ]+(?:%|/[0-9]+)\] |Building wheel for |Starting >>> |Step [0-9]+/|(?:#[0-9]+ )?\[[^\]]+\] RUN )"
         );
@@ -120,12 +120,12 @@ impl Text {
 
 impl<'t> Record<'t> {
     /// The one that holds a position of the flat text.
-    pub fn at(records: &[Self], position: usize) -> Option<&Self> {
+    pub(crate) fn at(records: &[Self], position: usize) -> Option<&Self> {
         records[..records.partition_point(|it| it.start <= position)].last()
     }
 
     /// The part of the message that stands near a position, before and after it.
-    pub fn around(&self, position: usize) -> &'t str {
+    pub(crate) fn around(&self, position: usize) -> &'t str {
         let at = position - self.start;
         let from = self
             .message
@@ -134,7 +134,7 @@ impl<'t> Record<'t> {
     }
 
     /// Whether its tool calls it a warning, whatever words follow.
-    pub fn is_warning(&self) -> bool {
+    pub(crate) fn is_warning(&self) -> bool {
         let level = regex!(
             r"[Ww]arning ?:|WARN|^CMake Warning|\[W[\]: ]|: W |^W[0-9]* |[Ee]rror|ERROR|[Ff]atal"
         );
@@ -144,7 +144,7 @@ impl<'t> Record<'t> {
     }
 
     /// Whether it reports a failure in words of its own.
-    pub fn is_error(&self) -> bool {
+    pub(crate) fn is_error(&self) -> bool {
         let error = regex!(
             r"(?-u:\b)(?:[Ee]rror|ERROR|[Ff]atal|FAILED|[Ff]ailed|Exception|Segmentation fault|Aborted|Illegal instruction)(?-u:\b)|Error:|Exception:|\*\*\* |ld: unrecognized|^Invalid MEX"
         );

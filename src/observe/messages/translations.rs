@@ -54,12 +54,12 @@ fn key_phrase(wording: &str) -> &str {
         .unwrap_or(wording)
 }
 
-pub fn key_phrases() -> impl Iterator<Item = &'static str> {
+pub(crate) fn key_phrases() -> impl Iterator<Item = &'static str> {
     WORDINGS.into_iter().map(key_phrase)
 }
 
 /// Each name with the place of its message.
-pub fn undefined(text: &str, most: usize) -> Vec<(usize, &str)> {
+pub(crate) fn undefined(text: &str, most: usize) -> Vec<(usize, &str)> {
     let mut found = Vec::new();
     for wording in WORDINGS
         .into_iter()

@@ -12,7 +12,7 @@ const FURTHEST_FILE: usize = 700;
 /// Room for a long C++ name and the remarks that say who refers to it.
 const LONGEST_MESSAGE: usize = 4000;
 
-pub const KEY_PHRASES: [&str; 12] = [
+pub(crate) const KEY_PHRASES: [&str; 12] = [
     "ndefined refer",
     "undefined symbol",
     "undefined hidden symbol",
@@ -29,7 +29,7 @@ pub const KEY_PHRASES: [&str; 12] = [
 
 /// Who complained.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Stage {
+pub(crate) enum Stage {
     Compile,
     DeviceLink,
     Link,
@@ -37,7 +37,7 @@ pub enum Stage {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Undefined {
+pub(crate) struct Undefined {
     /// As it was printed, without its version; a member is `Type::member`.
     pub name: String,
     pub version: Option<String>,
@@ -216,7 +216,7 @@ fn of_compilers(text: &str) -> impl Iterator<Item = Undefined> {
 }
 
 /// Each name once for each file that wants it, in the order of the text.
-pub fn undefined(text: &Text) -> Vec<Undefined> {
+pub(crate) fn undefined(text: &Text) -> Vec<Undefined> {
     let flat = text.flat.as_str();
     let has = |phrases: &[&str]| phrases.iter().any(|phrase| flat.contains(phrase));
     let mut found: Vec<Undefined> = of_quoting_linkers(flat).take(MOST_NAMES).collect();

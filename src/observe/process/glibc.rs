@@ -9,7 +9,7 @@ const BANNER: &[u8] = b"release version ";
 /// Enough for the version that follows the banner.
 const LONGEST_VERSION: usize = 8;
 
-pub struct GlibcFile {
+pub(crate) struct GlibcFile {
     pub path: PathBuf,
     pub release: Version,
 }
@@ -50,7 +50,7 @@ fn searches_own_directory(host: &Host, loader: &Path) -> Option<bool> {
 
 impl Process<'_> {
     /// The program's loader and the libc that it gets, if they are of different releases.
-    pub fn mismatched_glibc(&self, host: &Host) -> Option<(GlibcFile, GlibcFile)> {
+    pub(crate) fn mismatched_glibc(&self, host: &Host) -> Option<(GlibcFile, GlibcFile)> {
         let loader = GlibcFile::read(host, self.objects[0].interpreter.as_ref()?)?;
         let found = self
             .libraries

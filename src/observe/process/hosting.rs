@@ -18,13 +18,13 @@ const OCTAVE_LIBRARIES: [&str; 4] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hosting {
+pub(crate) enum Hosting {
     Matlab,
     Octave,
 }
 
 impl Hosting {
-    pub fn of(file: &Path) -> Option<Self> {
+    pub(crate) fn of(file: &Path) -> Option<Self> {
         match file.extension()? {
             "mex" | "oct" => Some(Self::Octave),
             ending if ending.starts_with("mex") => Some(Self::Matlab),
@@ -34,7 +34,7 @@ impl Hosting {
 }
 
 /// The libraries that a running Octave has loaded; none if it is not installed.
-pub fn octaves_libraries(host: &Host) -> Vec<PathBuf> {
+pub(crate) fn octaves_libraries(host: &Host) -> Vec<PathBuf> {
     let beside_program = host
         .which("octave-cli")
         .and_then(|program| Some(program.parent()?.with_file_name("lib/octave/*")));

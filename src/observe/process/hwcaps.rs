@@ -16,7 +16,7 @@ const LEVELS: [(&str, &str); 3] = [
 ];
 
 /// The files that the loader tries for one candidate, best first.
-pub fn variants(machine: &Machine, found: Found) -> Vec<Found> {
+pub(super) fn variants(machine: &Machine, found: Found) -> Vec<Found> {
     let directory = found.path.with_file_name("");
     // The cache lists each variant by itself, whatever the CPU.
     if directory

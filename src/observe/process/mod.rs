@@ -13,9 +13,9 @@ use nix::unistd::{getgid, getuid};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use glibc::GlibcFile;
-pub use hosting::{Hosting, octaves_libraries};
-pub use object::Object;
+pub(crate) use glibc::GlibcFile;
+pub(crate) use hosting::{Hosting, octaves_libraries};
+pub(crate) use object::Object;
 
 use crate::base::{Path, PathBuf};
 use crate::host::Host;
@@ -26,12 +26,12 @@ use crate::observe::python::is_pytorchs;
 
 /// PyTorch maps about 200; this only ends a search that damaged files send astray.
 const MOST_OBJECTS: usize = 4000;
-pub const HOSTS_DIRECTORIES: &str = "the hosting program's directories";
+const HOSTS_DIRECTORIES: &str = "the hosting program's directories";
 
 /// A library that was asked for by name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Library {
+pub(crate) struct Library {
     pub name: String,
     /// Null when it is not found.
     #[schemars(with = "Option<String>")]
@@ -44,7 +44,7 @@ pub struct Library {
 
 /// Files that a Python package looks for by itself, besides the loader's search.
 #[derive(Clone, Default)]
-pub struct OwnSearch {
+pub(crate) struct OwnSearch {
     /// It loads these by their full paths first, so no other file of the name is asked for.
     pub preloaded: Vec<PathBuf>,
     /// It loads these when the loader finds nothing.
@@ -52,7 +52,7 @@ pub struct OwnSearch {
 }
 
 #[derive(Clone)]
-pub struct Process<'a> {
+pub(crate) struct Process<'a> {
     /// The file itself, then its libraries, breadth first.
     pub objects: Vec<Object>,
     pub libraries: Vec<Library>,
@@ -69,14 +69,14 @@ pub struct Process<'a> {
 }
 
 impl<'a> Process<'a> {
-    pub fn of(machine: &'a Machine, file: &Path) -> binary::Result<Self> {
+    pub(crate) fn of(machine: &'a Machine, file: &Path) -> binary::Result<Self> {
         let mut process = Self::of_file_alone(machine, file)?;
         process.load_all(machine);
         Ok(process)
     }
 
     /// The same for a trial's `file`, as if it lay where the command puts its output.
-    pub fn of_stand_in(
+    pub(crate) fn of_stand_in(
         machine: &'a Machine,
         file: &Path,
         command: &Command,
@@ -120,7 +120,7 @@ impl<'a> Process<'a> {
     }
 
     /// Does what the program's dlopen of a path does, and gives the object's index.
-    pub fn open(&mut self, machine: &Machine, file: &Path) -> Option<usize> {
+    pub(crate) fn open(&mut self, machine: &Machine, file: &Path) -> Option<usize> {
         let index_of = |process: &Self| process.objects.iter().position(|it| it.path == file);
         if index_of(self).is_none() {
             self.open_by_name(machine, 0, file.as_str());
@@ -129,7 +129,7 @@ impl<'a> Process<'a> {
     }
 
     /// The same for a dlopen by any object, which may leave the search to the loader.
-    pub fn open_by_name(&mut self, machine: &Machine, asker: usize, name: &str) {
+    pub(crate) fn open_by_name(&mut self, machine: &Machine, asker: usize, name: &str) {
         let first_new = self.objects.len();
         self.load(machine, asker, name);
         self.load_dependencies(machine, first_new);
@@ -191,7 +191,7 @@ impl<'a> Process<'a> {
     }
 
     /// The libraries that only a Python package's directories have, where PyTorch does not load them first.
-    pub fn only_in_python_packages(&self) -> impl Iterator<Item = &Library> {
+    pub(crate) fn only_in_python_packages(&self) -> impl Iterator<Item = &Library> {
         let uses_torch = self.libraries.iter().any(|it| is_pytorchs(&it.name));
         let is_loaded_first = uses_torch || self.matlab.is_some();
         self.libraries.iter().filter(move |library| {
@@ -199,11 +199,11 @@ impl<'a> Process<'a> {
         })
     }
 
-    pub fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.libraries.iter().all(|library| library.path.is_some())
     }
 
-    pub fn uses_runtime(&self) -> bool {
+    pub(crate) fn uses_runtime(&self) -> bool {
         self.has_device_code
             || self
                 .libraries

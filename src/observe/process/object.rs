@@ -6,7 +6,7 @@ use crate::observe::binary::{self, Binary, Cpu, Dynamic, Error, Kind};
 use crate::observe::search::LoaderPath;
 
 #[derive(Clone)]
-pub struct Object {
+pub(crate) struct Object {
     pub path: PathBuf,
     pub kind: Kind,
     pub cpu: Cpu,
@@ -38,12 +38,12 @@ impl Object {
         })
     }
 
-    pub fn answers_to(&self, name: &str) -> bool {
+    pub(crate) fn answers_to(&self, name: &str) -> bool {
         self.dynamic.soname.as_deref() == Some(name) || self.names.iter().any(|other| other == name)
     }
 
     /// Its RUNPATH, or else its RPATH.
-    pub fn run_path(&self, loader: &LoaderPath) -> Vec<PathBuf> {
+    pub(crate) fn run_path(&self, loader: &LoaderPath) -> Vec<PathBuf> {
         match self
             .dynamic
             .runpath

@@ -10,7 +10,7 @@ use crate::observe::search::{Found, LoaderPath};
 
 impl Process<'_> {
     /// Every file that the loader would try for `name` on behalf of one object.
-    pub fn candidates<'m>(
+    pub(crate) fn candidates<'m>(
         &self,
         machine: &'m Machine,
         asker: usize,
@@ -88,7 +88,7 @@ impl Process<'_> {
 
     /// The first usable candidate, and why those before it are not.
     /// One for another CPU is passed over; a damaged one ends the search.
-    pub fn search(
+    pub(crate) fn search(
         &self,
         machine: &Machine,
         asker: usize,

@@ -19,7 +19,7 @@ struct Table {
 
 /// A function that is still there, but refuses calls in its old form.
 #[derive(Deserialize)]
-pub struct ChangedFunction {
+pub(crate) struct ChangedFunction {
     pub name: String,
     pub last_with: Version,
     pub first_without: Version,
@@ -73,19 +73,19 @@ pub(super) fn removal(name: &str) -> Option<&'static Removal> {
 }
 
 /// The structs and namespaces that lost a member of this name: `cudaDeviceProp` for `clockRate`.
-pub fn former_owners(member: &str) -> &'static [&'static str] {
+pub(crate) fn former_owners(member: &str) -> &'static [&'static str] {
     INDEX
         .owners_of_member
         .get(member)
         .map_or(&[], Vec::as_slice)
 }
 
-pub fn changed_function(name: &str) -> Option<&'static ChangedFunction> {
+pub(crate) fn changed_function(name: &str) -> Option<&'static ChangedFunction> {
     table().changed.iter().find(|changed| changed.name == name)
 }
 
 /// `thrust/sort.h` for `thrust::sort`. Old code often relied on another header to bring it in.
-pub fn thrust_header(name: &str) -> Option<&'static str> {
+pub(crate) fn thrust_header(name: &str) -> Option<&'static str> {
     let member = name.strip_prefix("thrust::")?;
     let mut headers = table().thrust_headers.iter();
     let (header, _) = headers.find(|(_, names)| names.split(' ').any(|each| each == member))?;

@@ -35,7 +35,7 @@ struct Tables {
 }
 
 #[derive(Deserialize)]
-pub struct Library {
+pub(crate) struct Library {
     /// As after `-l`, where it has symbols.
     pub name: String,
     pub label: String,
@@ -55,7 +55,7 @@ pub struct Library {
 
 impl Library {
     /// Whether device code calls into it. With any other library, a like name on the device is the project's own.
-    pub fn has_device_code(&self) -> bool {
+    pub(crate) fn has_device_code(&self) -> bool {
         matches!(
             self.name.as_str(),
             "cudadevrt" | "cudart" | "nvshmem_device" | "cufft" | "cublas"
@@ -64,7 +64,7 @@ impl Library {
 }
 
 #[derive(Deserialize)]
-pub struct Removal {
+pub(crate) struct Removal {
     pub product: String,
     pub version: Version,
     pub instead: String,
@@ -80,7 +80,7 @@ pub struct Removal {
 
 impl Removal {
     /// What to do, if it has no successor.
-    pub fn way_out(&self) -> Option<&str> {
+    pub(crate) fn way_out(&self) -> Option<&str> {
         self.instead.strip_prefix("nothing: ")
     }
 
@@ -98,14 +98,14 @@ impl Removal {
     }
 
     /// The release that removed it, in words that claim no more than is known.
-    pub fn when(&self) -> String {
+    pub(crate) fn when(&self) -> String {
         let doubt = if self.or_earlier { " or earlier" } else { "" };
         format!("{}{doubt}", self.version)
     }
 }
 
 #[derive(Deserialize)]
-pub struct Addition {
+pub(crate) struct Addition {
     pub version: Version,
     #[serde(default)]
     pub is_internal: bool,
@@ -117,7 +117,7 @@ fn tables() -> &'static Tables {
 }
 
 /// The library that a symbol, in either spelling, belongs to by its name.
-pub fn library_of(symbol: &str) -> Option<&'static Library> {
+pub(crate) fn library_of(symbol: &str) -> Option<&'static Library> {
     let base = names::base_name(symbol);
     // These are made by a device link; and a C++ function is the user's own, whatever it is called.
     let is_own_function = names::is_cxx(symbol) && !base.contains([':', ' ']);
@@ -129,7 +129,7 @@ pub fn library_of(symbol: &str) -> Option<&'static Library> {
 }
 
 /// By its name after `-l`, static or not.
-pub fn library_named(name: &str) -> Option<&'static Library> {
+pub(crate) fn library_named(name: &str) -> Option<&'static Library> {
     tables()
         .libraries
         .iter()
@@ -137,7 +137,7 @@ pub fn library_named(name: &str) -> Option<&'static Library> {
 }
 
 /// Whether a library's file is one that NVIDIA ships compiled, such as libcudnn_ops.so.9.
-pub fn is_nvidias_file(path: &Path) -> bool {
+pub(crate) fn is_nvidias_file(path: &Path) -> bool {
     let Some(name) = library_name(path) else {
         return false;
     };
@@ -152,11 +152,11 @@ pub fn is_nvidias_file(path: &Path) -> bool {
 }
 
 /// `cudart` for `cudart_static`.
-pub fn family(name: &str) -> &str {
+pub(crate) fn family(name: &str) -> &str {
     name.strip_suffix("_static").unwrap_or(name)
 }
 
-pub fn library_with_header(header: &str) -> Option<&'static Library> {
+pub(crate) fn library_with_header(header: &str) -> Option<&'static Library> {
     tables()
         .libraries
         .iter()
@@ -164,7 +164,7 @@ pub fn library_with_header(header: &str) -> Option<&'static Library> {
 }
 
 /// For a function, a `Type::field`, a header, or a library as `libname`.
-pub fn removal(name: &str) -> Option<&'static Removal> {
+pub(crate) fn removal(name: &str) -> Option<&'static Removal> {
     tables()
         .removed
         .iter()
@@ -173,7 +173,7 @@ pub fn removal(name: &str) -> Option<&'static Removal> {
 
 /// What a source can no longer name. That is more than what no longer links: the driver still
 /// exports `cuCtxCreate_v2`, which its header has dropped.
-pub fn removal_from_headers(name: &str) -> Option<&'static Removal> {
+pub(crate) fn removal_from_headers(name: &str) -> Option<&'static Removal> {
     let mut curated = tables()
         .removed
         .iter()
@@ -183,7 +183,7 @@ pub fn removal_from_headers(name: &str) -> Option<&'static Removal> {
         .or_else(|| api_changes::removal(name))
 }
 
-pub fn addition(name: &str) -> Option<&'static Addition> {
+pub(crate) fn addition(name: &str) -> Option<&'static Addition> {
     tables()
         .added
         .iter()

@@ -16,7 +16,7 @@ const SMALLEST_LIBRARY: u64 = 1024;
 
 /// A directory of libraries.
 #[derive(Clone, Debug)]
-pub struct LibraryDir {
+pub(crate) struct LibraryDir {
     pub directory: PathBuf,
     /// Whose it is, in words.
     pub owner: String,
@@ -25,7 +25,7 @@ pub struct LibraryDir {
 }
 
 impl LibraryDir {
-    pub fn of_toolkit(toolkit: &Toolkit) -> impl Iterator<Item = Self> {
+    pub(crate) fn of_toolkit(toolkit: &Toolkit) -> impl Iterator<Item = Self> {
         let extras =
             ["extras/CUPTI/lib64", "nvvm/lib64"].map(|directory| toolkit.path.join(directory));
         let directories = toolkit
@@ -42,7 +42,7 @@ impl LibraryDir {
     }
 
     /// The toolkit in use, then the other toolkits, the system, MATLAB and Python's wheels.
-    pub fn all(machine: &Machine) -> Vec<Self> {
+    pub(crate) fn all(machine: &Machine) -> Vec<Self> {
         let searched = searched_by_linker(machine);
         let mut all: Vec<Self> = machine
             .toolkits()
@@ -135,7 +135,7 @@ impl Listed {
 
 /// One library file, under the name by which a link is best given it.
 #[derive(Clone, Debug)]
-pub struct LibraryFile {
+pub(crate) struct LibraryFile {
     pub path: PathBuf,
     pub library_dir: LibraryDir,
     /// Whether there is a libname.so for it: the file itself, a link or a script.
@@ -144,7 +144,7 @@ pub struct LibraryFile {
 
 impl LibraryFile {
     /// Each library once, however many links lead to it.
-    pub fn on(
+    pub(crate) fn on(
         host: &Host,
         library_dirs: &[LibraryDir],
         is_wanted: &dyn Fn(&str) -> bool,
@@ -194,11 +194,11 @@ impl LibraryFile {
         files
     }
 
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         library_name(&self.path).unwrap_or_default()
     }
 
-    pub fn is_static(&self) -> bool {
+    pub(crate) fn is_static(&self) -> bool {
         self.path.extension() == Some("a")
     }
 
@@ -212,7 +212,7 @@ impl LibraryFile {
         }
     }
 
-    pub fn provider(&self, host: &Host) -> Provider {
+    pub(crate) fn provider(&self, host: &Host) -> Provider {
         let mut flags = Vec::new();
         if !self.library_dir.is_searched {
             flags.push(format!("-L{}", self.library_dir.directory));

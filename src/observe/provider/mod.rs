@@ -1,18 +1,18 @@
 //! Who defines a symbol.
 
-pub mod api_changes;
-pub mod catalogue;
+pub(crate) mod api_changes;
+pub(crate) mod catalogue;
 mod library_dir;
 mod near;
-pub mod owners;
+pub(crate) mod owners;
 
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use library_dir::{LibraryDir, LibraryFile};
-pub use near::{Difference, NearMiss, difference, unversioned};
+pub(crate) use library_dir::{LibraryDir, LibraryFile};
+pub(crate) use near::{Difference, NearMiss, difference, unversioned};
 
 use crate::base::{Path, PathBuf};
 use crate::host::Host;
@@ -22,7 +22,7 @@ use crate::observe::inventory::{Machine, Toolkit};
 /// A library that defines a symbol, and how to link it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Provider {
+pub(crate) struct Provider {
     /// Null when it is not installed.
     #[schemars(with = "Option<String>")]
     pub path: Option<PathBuf>,
@@ -36,7 +36,7 @@ pub struct Provider {
 
 impl Provider {
     /// A toolkit's static library, whatever its symbol index says.
-    pub fn in_toolkit(host: &Host, toolkit: &Toolkit, name: &str) -> Option<Self> {
+    pub(crate) fn in_toolkit(host: &Host, toolkit: &Toolkit, name: &str) -> Option<Self> {
         let mut files = LibraryDir::of_toolkit(toolkit).map(|library_dir| LibraryFile {
             path: library_dir.directory.join(format!("lib{name}.a")),
             library_dir,
@@ -46,7 +46,7 @@ impl Provider {
     }
 
     /// A library that is not installed.
-    pub fn absent(library: &catalogue::Library, machine: &Machine) -> Self {
+    pub(crate) fn absent(library: &catalogue::Library, machine: &Machine) -> Self {
         let release = machine.toolkit().and_then(Toolkit::release);
         let major = release.map_or("<major>".into(), |release| release.major().to_string());
         Self {
@@ -62,7 +62,7 @@ impl Provider {
 }
 
 /// The libraries to search. Nothing is indexed beforehand: each is asked through its own hash table or index.
-pub struct Libraries<'a> {
+pub(crate) struct Libraries<'a> {
     host: &'a Host,
     files: Vec<LibraryFile>,
     cpu: Option<Cpu>,
@@ -70,7 +70,7 @@ pub struct Libraries<'a> {
 
 impl<'a> Libraries<'a> {
     /// Those in these directories whose file name passes `is_wanted`.
-    pub fn among(
+    pub(crate) fn among(
         host: &'a Host,
         library_dirs: &[LibraryDir],
         cpu: Option<Cpu>,
@@ -83,7 +83,7 @@ impl<'a> Libraries<'a> {
         }
     }
 
-    pub fn of(machine: &'a Machine, cpu: Option<Cpu>) -> Self {
+    pub(crate) fn of(machine: &'a Machine, cpu: Option<Cpu>) -> Self {
         Self::among(&machine.host, &LibraryDir::all(machine), cpu, &|_| true)
     }
 
@@ -113,7 +113,7 @@ impl<'a> Libraries<'a> {
     }
 
     /// For each name that some library defines, those libraries, best first.
-    pub fn defining<'n>(&self, names: &[&'n str]) -> FxHashMap<&'n str, Vec<&LibraryFile>> {
+    pub(crate) fn defining<'n>(&self, names: &[&'n str]) -> FxHashMap<&'n str, Vec<&LibraryFile>> {
         let wanted: FxHashMap<&[u8], &str> =
             names.iter().map(|name| (name.as_bytes(), *name)).collect();
         let lengths: FxHashSet<usize> = names.iter().map(|name| name.len()).collect();
@@ -153,7 +153,7 @@ impl<'a> Libraries<'a> {
     }
 
     /// The exports whose name holds `part`, with their libraries.
-    pub fn containing(&self, part: &str) -> Vec<(&LibraryFile, Vec<String>)> {
+    pub(crate) fn containing(&self, part: &str) -> Vec<(&LibraryFile, Vec<String>)> {
         let finder = memchr::memmem::Finder::new(part);
         self.search(|binary| match binary {
             Binary::Elf(elf) => {
@@ -177,14 +177,14 @@ impl<'a> Libraries<'a> {
     }
 
     /// Whether a library of this name is installed, shared or static.
-    pub fn has_family(&self, name: &str) -> bool {
+    pub(crate) fn has_family(&self, name: &str) -> bool {
         self.files
             .iter()
             .any(|file| catalogue::family(file.name()) == name)
     }
 
     /// How to link each of the files that define a symbol.
-    pub fn providers(&self, files: &[&LibraryFile]) -> Vec<Provider> {
+    pub(crate) fn providers(&self, files: &[&LibraryFile]) -> Vec<Provider> {
         // Only the driver's libraries are meant to be linked from their stubs.
         let is_stub = |file: &LibraryFile| file.library_dir.directory.ends_with("stubs");
         let has_real_twin = |stub: &LibraryFile| {
@@ -204,7 +204,7 @@ impl<'a> Libraries<'a> {
 
 /// The library that the name belongs to comes before others that carry a copy; directories keep their order,
 /// and within one directory a shared library comes before a static one.
-pub fn rank(symbol: &str, files: &mut Vec<&LibraryFile>) {
+pub(crate) fn rank(symbol: &str, files: &mut Vec<&LibraryFile>) {
     let expected = catalogue::library_of(symbol).map(|library| library.name.as_str());
     let owners: Vec<String> = files
         .iter()
@@ -226,7 +226,7 @@ pub fn rank(symbol: &str, files: &mut Vec<&LibraryFile>) {
 }
 
 /// The CPU of a library or object; for an archive, of its first object.
-pub fn cpu_of(host: &Host, path: &Path) -> Option<Cpu> {
+pub(crate) fn cpu_of(host: &Host, path: &Path) -> Option<Cpu> {
     let read = |binary: Binary| match binary {
         Binary::Archive(archive) => Ok(cpu_of_archive(host, path, &archive)),
         other => cpu_of_elf(other),

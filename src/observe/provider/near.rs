@@ -20,7 +20,7 @@ use crate::observe::binary::names::{base_name, is_cxx, readable, uses_new_string
     strum::Display,
 )]
 #[serde(rename_all = "kebab-case")]
-pub enum Difference {
+pub(crate) enum Difference {
     #[strum(to_string = "it is hidden in a shared library")]
     Hidden,
     #[strum(to_string = "one side has C linkage and the other C++")]
@@ -36,7 +36,7 @@ pub enum Difference {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct NearMiss {
+pub(crate) struct NearMiss {
     pub name: String,
     pub place: String,
     pub difference: Difference,
@@ -55,7 +55,7 @@ impl std::fmt::Display for NearMiss {
 }
 
 /// The name without a `_v2` or the like.
-pub fn unversioned(name: &str) -> &str {
+pub(crate) fn unversioned(name: &str) -> &str {
     match name.rsplit_once("_v") {
         Some((stem, number)) if number.parse::<u8>().is_ok() => stem,
         _ => name,
@@ -63,7 +63,7 @@ pub fn unversioned(name: &str) -> &str {
 }
 
 /// How `defined` differs from `wanted`, when it is plainly meant to be the same thing.
-pub fn difference(wanted: &str, defined: &str) -> Option<Difference> {
+pub(crate) fn difference(wanted: &str, defined: &str) -> Option<Difference> {
     if wanted == defined {
         return None;
     }

@@ -16,7 +16,7 @@ struct Table {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
-pub struct Owner {
+pub(crate) struct Owner {
     pub label: String,
     pub package: Option<String>,
     runtime: Option<String>,
@@ -32,7 +32,7 @@ pub struct Owner {
 /// Those that have one soname.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Releases {
+pub(crate) struct Releases {
     pub of: String,
     /// The first and the last series of L4T that comes with them.
     pub l4t: Option<(u32, u32)>,
@@ -40,7 +40,7 @@ pub struct Releases {
 }
 
 /// `name` is a header, a library's file, a library as after -l, a package of CMake's or a program.
-pub fn of(name: &str) -> Option<Owner> {
+pub(crate) fn of(name: &str) -> Option<Owner> {
     let file_name = name.rsplit('/').next().unwrap_or(name);
     let stem = library_name(file_name.as_ref()).unwrap_or(name);
     listed(stem).or_else(|| in_catalogue(stem))
@@ -78,7 +78,7 @@ fn in_catalogue(name: &str) -> Option<Owner> {
 
 impl Owner {
     /// apt's package for a program that only loads it.
-    pub fn runtime_package(&self, soname: &str) -> Option<String> {
+    pub(crate) fn runtime_package(&self, soname: &str) -> Option<String> {
         let number = Version::of_library(soname).map(|it| it.major().to_string());
         Some(
             self.runtime
@@ -87,7 +87,7 @@ impl Owner {
         )
     }
 
-    pub fn releases_with(&self, soname: &str) -> Option<Releases> {
+    pub(crate) fn releases_with(&self, soname: &str) -> Option<Releases> {
         if let Some(cuda) = self.cuda_with(soname) {
             return Some(of_cuda(&cuda));
         }
@@ -97,7 +97,7 @@ impl Owner {
     }
 
     /// The release of CUDA that has a soname; only its major version, where all of those have it.
-    pub fn cuda_with(&self, soname: &str) -> Option<Version> {
+    pub(crate) fn cuda_with(&self, soname: &str) -> Option<Version> {
         let number = Version::of_library(soname).filter(|_| self.is_of_toolkit)?;
         let name = table::library_name(soname);
         let by_table = table::library(name).and_then(|library| library.cuda_with(soname));

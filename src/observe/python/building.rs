@@ -9,7 +9,7 @@ use crate::observe::binary::Code;
 
 const TORCH_INCLUDES: [&str; 2] = ["torch/include", "torch/include/torch/csrc/api/include"];
 
-pub fn is_pytorchs_header(header: &str) -> bool {
+pub(crate) fn is_pytorchs_header(header: &str) -> bool {
     ["torch/", "ATen/", "c10/"]
         .iter()
         .any(|top| header.starts_with(top))
@@ -17,7 +17,7 @@ pub fn is_pytorchs_header(header: &str) -> bool {
 
 /// The entry of TORCH_CUDA_ARCH_LIST for a GPU. PyTorch refuses a family that is newer than its own
 /// `targets`, and there only PTX will do.
-pub fn torch_arch(targets: &[Code], gpu: Capability) -> String {
+pub(crate) fn torch_arch(targets: &[Code], gpu: Capability) -> String {
     let newest = targets.iter().map(|code| code.target.capability).max();
     match newest.filter(|newest| newest.major() < gpu.major()) {
         Some(newest) => format!("{newest}+PTX"),
@@ -27,7 +27,7 @@ pub fn torch_arch(targets: &[Code], gpu: Capability) -> String {
 
 impl Environment {
     /// The directories of PyTorch's and NVIDIA's libraries, each with its wheel.
-    pub fn library_directories(&self) -> Vec<(PathBuf, String)> {
+    pub(crate) fn library_directories(&self) -> Vec<(PathBuf, String)> {
         let wheels = self
             .distribution("torch")
             .into_iter()
@@ -48,7 +48,7 @@ impl Environment {
     }
 
     /// Where PyTorch has a header, or a wheel for this major version of CUDA.
-    pub fn directory_of_header(
+    pub(crate) fn directory_of_header(
         &self,
         host: &Host,
         header: &str,

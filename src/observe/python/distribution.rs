@@ -11,7 +11,7 @@ use crate::host::Host;
 const LONGEST_HEADER: u64 = 64 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Distribution {
+pub(crate) struct Distribution {
     /// In lower case, with `-` for `_` and `.`.
     pub name: String,
     /// As written, such as `2.5.1+cu118`.
@@ -29,7 +29,7 @@ pub struct Distribution {
 
 /// A shared library or an extension module.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct NativeFile {
+pub(crate) struct NativeFile {
     pub path: PathBuf,
     pub recorded_size: Option<u64>,
     /// Nothing if it is gone.
@@ -37,16 +37,16 @@ pub struct NativeFile {
 }
 
 impl NativeFile {
-    pub fn is_intact(&self) -> bool {
+    pub(crate) fn is_intact(&self) -> bool {
         self.size.is_some() && self.recorded_size.is_none_or(|it| Some(it) == self.size)
     }
 
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         self.path.file_name().unwrap_or_default()
     }
 }
 
-pub fn normalised(name: &str) -> String {
+pub(crate) fn normalised(name: &str) -> String {
     name.to_lowercase().replace(['_', '.'], "-")
 }
 
@@ -95,12 +95,12 @@ impl Distribution {
         Some(found)
     }
 
-    pub fn file(&self, path: &Path) -> Option<&NativeFile> {
+    pub(crate) fn file(&self, path: &Path) -> Option<&NativeFile> {
         self.files.iter().find(|file| file.path == path)
     }
 
     /// The top-level module that one of its files is in.
-    pub fn module_of<'p>(&self, file: &'p Path) -> Option<&'p str> {
+    pub(crate) fn module_of<'p>(&self, file: &'p Path) -> Option<&'p str> {
         file.strip_prefix(&self.site)
             .ok()?
             .iter()
@@ -109,22 +109,22 @@ impl Distribution {
             .next()
     }
 
-    pub fn number(&self) -> Option<Version> {
+    pub(crate) fn number(&self) -> Option<Version> {
         Version::leading(&self.version)
     }
 
     /// The requirement for exactly this release.
-    pub fn exactly(&self) -> String {
+    pub(crate) fn exactly(&self) -> String {
         format!("{}=={}", self.name, self.version)
     }
 
-    pub fn is_nvidias(&self) -> bool {
+    pub(crate) fn is_nvidias(&self) -> bool {
         let prefixes = ["nvidia-", "cutensor-", "tensorrt-", "nvpl-"];
         prefixes.iter().any(|it| self.name.starts_with(it)) && !self.files.is_empty()
     }
 
     /// The major version in a name such as nvidia-nccl-cu12 or cupy-cuda13x.
-    pub fn cuda_in_name(&self) -> Option<u32> {
+    pub(crate) fn cuda_in_name(&self) -> Option<u32> {
         let digits = crate::base::text::capture(regex!(r"-cu(?:da)?(1\d)"), &self.name)?;
         digits.parse().ok()
     }

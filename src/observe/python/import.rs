@@ -13,13 +13,13 @@ const CUDNN_PARTS: [(u32, &[&str]); 2] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
+pub(crate) enum Stage {
     Import,
     FirstUse,
 }
 
 #[derive(Clone)]
-pub struct Import<'a> {
+pub(crate) struct Import<'a> {
     pub process: Process<'a>,
     /// The objects and libraries before these indexes were there before the package.
     pub first_object: usize,
@@ -33,7 +33,7 @@ pub struct Import<'a> {
 impl<'a> Import<'a> {
     /// `files` are the package's entry points, and `before` is the import of PyTorch, if that comes first.
     /// Nothing if there is no file to begin with.
-    pub fn of(
+    pub(crate) fn of(
         machine: &'a Machine,
         package: &Package,
         files: &[PathBuf],
@@ -66,7 +66,7 @@ impl<'a> Import<'a> {
     }
 
     /// Loads what the package loads only when it is asked to use the GPU.
-    pub fn use_gpu(&mut self, machine: &Machine, package: &Package) {
+    pub(crate) fn use_gpu(&mut self, machine: &Machine, package: &Package) {
         if package.has_cuda == Some(false) {
             return;
         }
@@ -85,7 +85,7 @@ impl<'a> Import<'a> {
         }
     }
 
-    pub fn stage_of_library(&self, index: usize) -> Stage {
+    pub(crate) fn stage_of_library(&self, index: usize) -> Stage {
         if index < self.later_library {
             Stage::Import
         } else {
@@ -166,7 +166,7 @@ fn parts_of_cudnn(file: &Path) -> Vec<String> {
 
 impl Package {
     /// The release of CUDA whose variant it looks for, and whether a variable chose that.
-    pub fn wanted_variant(&self, machine: &Machine) -> Option<(Version, bool)> {
+    pub(crate) fn wanted_variant(&self, machine: &Machine) -> Option<(Version, bool)> {
         let chosen = machine.host.var(&self.row.variants.as_ref()?.variable);
         match chosen.and_then(cuda_version) {
             Some(release) => Some((release, true)),
@@ -175,7 +175,7 @@ impl Package {
     }
 
     /// The variant that it loads for a release of CUDA.
-    pub fn variant_for(&self, cuda: &Version, is_chosen: bool) -> Option<&PathBuf> {
+    pub(crate) fn variant_for(&self, cuda: &Version, is_chosen: bool) -> Option<&PathBuf> {
         let takes_any_minor = self.is_at_least(&self.row.variants.as_ref()?.any_minor_since);
         let suits = |own: &Version| {
             own == cuda || (takes_any_minor && !is_chosen && own.major() == cuda.major())

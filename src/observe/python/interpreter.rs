@@ -17,7 +17,7 @@ const LONGEST_FIRST_LINE: u64 = 256;
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Manager {
+pub(crate) enum Manager {
     #[default]
     System,
     Venv,
@@ -27,7 +27,7 @@ pub enum Manager {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Interpreter {
+pub(crate) struct Interpreter {
     /// Nothing where a root file system has packages and no Python.
     pub program: Option<PathBuf>,
     pub prefix: PathBuf,
@@ -49,7 +49,7 @@ pub struct Interpreter {
 
 impl Interpreter {
     /// Where pip puts packages and their scripts. For the distribution's own Python that is below /usr/local.
-    pub fn install_directories(&self) -> Vec<PathBuf> {
+    pub(crate) fn install_directories(&self) -> Vec<PathBuf> {
         match self.prefix.as_str() {
             "/usr" | "/usr/local" => {
                 let local = self
@@ -63,7 +63,7 @@ impl Interpreter {
     }
 
     /// `named` is an interpreter, or the top of an environment.
-    pub fn find(host: &Host, named: Option<&Path>) -> Self {
+    pub(crate) fn find(host: &Host, named: Option<&Path>) -> Self {
         let default = host.which("python3").or_else(|| host.which("python"));
         let default = default.map(|program| behind_shim(host, program));
         let named = named.and_then(|named| Self::program_at(host, named));
@@ -98,7 +98,7 @@ impl Interpreter {
     }
 
     /// The interpreter that a path or a name on PATH stands for.
-    pub fn program_at(host: &Host, named: &Path) -> Option<PathBuf> {
+    pub(crate) fn program_at(host: &Host, named: &Path) -> Option<PathBuf> {
         let program = if host.is_directory(named) {
             let inside = ["bin/python3", "bin/python"].map(|name| named.join(name));
             inside.into_iter().find(|path| host.is_file(path))?
@@ -111,7 +111,7 @@ impl Interpreter {
     }
 
     /// The interpreter that a program is, or that its first line names, as pip's does.
-    pub fn of_program(host: &Host, program: &str) -> Option<PathBuf> {
+    pub(crate) fn of_program(host: &Host, program: &str) -> Option<PathBuf> {
         let is_python = |path: &&Path| path.file_name().is_some_and(|it| it.starts_with("python"));
         let path = host.which(program)?;
         let start = host.read_start(&path, LONGEST_FIRST_LINE)?;
@@ -168,7 +168,7 @@ impl Interpreter {
     }
 
     /// The ending that extension modules for this Python have in their names, such as `cpython-311`.
-    pub fn tag(&self) -> Option<String> {
+    pub(crate) fn tag(&self) -> Option<String> {
         let version = self.version.as_ref()?;
         Some(format!("cpython-{}{}", version.major(), version.minor()))
     }

@@ -6,24 +6,24 @@ mod import;
 mod interpreter;
 mod package;
 mod pin;
-pub mod table;
+pub(crate) mod table;
 
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-pub use building::{is_pytorchs_header, torch_arch};
-pub use distribution::{Distribution, NativeFile, normalised};
-pub use import::{Import, Stage};
-pub use interpreter::{Interpreter, Manager};
-pub use package::{Package, is_pytorchs};
-pub use pin::Pin;
+pub(crate) use building::{is_pytorchs_header, torch_arch};
+pub(crate) use distribution::{Distribution, NativeFile, normalised};
+pub(crate) use import::{Import, Stage};
+pub(crate) use interpreter::{Interpreter, Manager};
+pub(crate) use package::{Package, is_pytorchs};
+pub(crate) use pin::Pin;
 
 use crate::base::{Path, PathBuf};
 use crate::host::Host;
 
 #[derive(Debug, Default)]
-pub struct Environment {
+pub(crate) struct Environment {
     pub interpreter: Interpreter,
     /// In the order of sys.path, so the first of a name is the one that counts.
     pub distributions: Vec<Distribution>,
@@ -36,7 +36,7 @@ pub struct Environment {
 }
 
 impl Environment {
-    pub fn read(host: &Host, interpreter: &Interpreter, architecture: &str) -> Self {
+    pub(crate) fn read(host: &Host, interpreter: &Interpreter, architecture: &str) -> Self {
         let records: Vec<PathBuf> = interpreter
             .sites
             .iter()
@@ -51,7 +51,7 @@ impl Environment {
         environment
     }
 
-    pub fn of(
+    pub(crate) fn of(
         interpreter: Interpreter,
         distributions: Vec<Distribution>,
         architecture: &str,
@@ -71,16 +71,16 @@ impl Environment {
         }
     }
 
-    pub fn distribution(&self, name: &str) -> Option<&Distribution> {
+    pub(crate) fn distribution(&self, name: &str) -> Option<&Distribution> {
         self.distributions.iter().find(|found| found.name == name)
     }
 
-    pub fn torch(&self) -> Option<&Package> {
+    pub(crate) fn torch(&self) -> Option<&Package> {
         self.packages.first().filter(|first| first.is_torch())
     }
 
     /// By the name that is imported, or the one that is installed. It need not bear on CUDA.
-    pub fn package(&self, host: &Host, name: &str) -> Option<Package> {
+    pub(crate) fn package(&self, host: &Host, name: &str) -> Option<Package> {
         let name = normalised(name);
         let is_called_so = |package: &&Package| {
             let names = [&package.name, &package.module, &package.label];
@@ -107,14 +107,14 @@ impl Environment {
     }
 
     /// The distributions that list a file. More than one means that they clash.
-    pub fn owners(&self, file: &Path) -> Vec<&Distribution> {
+    pub(crate) fn owners(&self, file: &Path) -> Vec<&Distribution> {
         let indexes = self.owners.get(&without_dots(file));
         let indexes = indexes.into_iter().flatten();
         indexes.map(|index| &self.distributions[*index]).collect()
     }
 
     /// The distribution that the file on disk came from. In every clash seen, its size tells.
-    pub fn owner(&self, file: &Path) -> Option<&Distribution> {
+    pub(crate) fn owner(&self, file: &Path) -> Option<&Distribution> {
         let (owners, file) = (self.owners(file), without_dots(file));
         let has_won = |owner: &&Distribution| owner.file(&file).is_some_and(NativeFile::is_intact);
         let winner = owners.iter().copied().find(has_won);
@@ -122,7 +122,7 @@ impl Environment {
     }
 
     /// Every file of this name that a distribution lists, whether or not it is still there.
-    pub fn files_named(&self, name: &str) -> Vec<(&Distribution, &NativeFile)> {
+    pub(crate) fn files_named(&self, name: &str) -> Vec<(&Distribution, &NativeFile)> {
         let mut found = Vec::new();
         for distribution in &self.distributions {
             let files = distribution.files.iter();
@@ -134,13 +134,13 @@ impl Environment {
     }
 
     /// NVIDIA's own wheels of libraries and tools.
-    pub fn nvidia_wheels(&self) -> impl Iterator<Item = &Distribution> {
+    pub(crate) fn nvidia_wheels(&self) -> impl Iterator<Item = &Distribution> {
         self.distributions.iter().filter(|found| found.is_nvidias())
     }
 }
 
 /// `torch/lib/../../nvidia` as `nvidia`, which is how a RECORD names it.
-pub fn without_dots(path: &Path) -> PathBuf {
+pub(crate) fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {
         match part.as_str() {

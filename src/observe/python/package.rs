@@ -22,7 +22,7 @@ static UNKNOWN: LazyLock<Row> = LazyLock::new(|| Row {
 });
 
 #[derive(Clone, Debug)]
-pub struct Package {
+pub(crate) struct Package {
     pub row: &'static Row,
     pub label: String,
     pub module: String,
@@ -46,7 +46,7 @@ pub struct Package {
 }
 
 impl Package {
-    pub fn of_row(row: &'static Row, site: &Path) -> Self {
+    pub(crate) fn of_row(row: &'static Row, site: &Path) -> Self {
         Self {
             row,
             label: row.label.clone(),
@@ -66,29 +66,29 @@ impl Package {
         }
     }
 
-    pub fn is_torch(&self) -> bool {
+    pub(crate) fn is_torch(&self) -> bool {
         self.module == "torch"
     }
 
     /// Without a row, it is not known which of its files an import loads.
-    pub fn is_known(&self) -> bool {
+    pub(crate) fn is_known(&self) -> bool {
         !self.row.module.is_empty()
     }
 
-    pub fn number(&self) -> Option<Version> {
+    pub(crate) fn number(&self) -> Option<Version> {
         Version::leading(self.version.as_ref()?)
     }
 
-    pub fn cuda_major(&self) -> Option<u32> {
+    pub(crate) fn cuda_major(&self) -> Option<u32> {
         self.cuda.as_ref().map(Version::major)
     }
 
-    pub fn is_at_least(&self, version: &Version) -> bool {
+    pub(crate) fn is_at_least(&self, version: &Version) -> bool {
         self.number().is_some_and(|own| own >= *version)
     }
 
     /// Whether it loads this library from NVIDIA's wheels by itself.
-    pub fn preloads(&self, file_name: &str) -> bool {
+    pub(crate) fn preloads(&self, file_name: &str) -> bool {
         self.row.preloads.as_ref().is_some_and(|preloads| {
             let name = table::library_name(file_name);
             let is_named = preloads.libraries.iter().any(|own| own == name);
@@ -98,7 +98,7 @@ impl Package {
     }
 
     /// libcurand.so.10 is the name in every release of CUDA, so only its wheel tells which it is of.
-    pub fn can_use(&self, wheel: &Distribution, file_name: &str) -> bool {
+    pub(crate) fn can_use(&self, wheel: &Distribution, file_name: &str) -> bool {
         let library =
             table::library(file_name).filter(|it| !it.apart && it.cuda_with(file_name).is_none());
         match library.zip(self.cuda.as_ref()) {
@@ -110,21 +110,24 @@ impl Package {
     }
 
     /// TensorRT's bindings have their libraries in a wheel of this name, and of their own version.
-    pub fn other_half(&self) -> Option<String> {
+    pub(crate) fn other_half(&self) -> Option<String> {
         Some(format!("{}-libs", self.name.strip_suffix("-bindings")?))
     }
 
-    pub fn finds_in_wheels(&self, file_name: &str) -> bool {
+    pub(crate) fn finds_in_wheels(&self, file_name: &str) -> bool {
         self.row.wheels == Wheels::Fallback || self.preloads(file_name)
     }
 
-    pub fn distribution<'a>(&self, environment: &'a Environment) -> Option<&'a Distribution> {
+    pub(crate) fn distribution<'a>(
+        &self,
+        environment: &'a Environment,
+    ) -> Option<&'a Distribution> {
         let mut all = environment.distributions.iter();
         all.find(|found| found.name == self.name && found.site == self.site)
     }
 
     /// Whether the distribution is this package, another build of it or a part of it.
-    pub fn comprises(&self, distribution: &Distribution) -> bool {
+    pub(crate) fn comprises(&self, distribution: &Distribution) -> bool {
         let name = &distribution.name;
         let mut parts = self.row.also_owns.iter();
         distribution.site == self.site
@@ -291,7 +294,7 @@ fn targets(host: &Host, files: &[PathBuf]) -> Vec<Code> {
 }
 
 /// Whether a library is one of PyTorch's own.
-pub fn is_pytorchs(file_name: &str) -> bool {
+pub(crate) fn is_pytorchs(file_name: &str) -> bool {
     file_name.starts_with("libc10") || matches!(table::library_name(file_name), "torch")
 }
 

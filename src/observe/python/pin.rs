@@ -12,7 +12,7 @@ use crate::base::{Version, regex};
 const CUDA_TOOLKIT: &str = "cuda-toolkit";
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Pin {
+pub(crate) struct Pin {
     pub name: String,
     extras: Vec<ExtraName>,
     specifiers: VersionSpecifiers,
@@ -22,13 +22,13 @@ pub struct Pin {
 
 impl Pin {
     /// A version that cannot be read is given the benefit of the doubt.
-    pub fn is_met_by(&self, version: &str) -> bool {
+    pub(crate) fn is_met_by(&self, version: &str) -> bool {
         let parsed = version.parse::<pep440_rs::Version>();
         parsed.map_or(true, |version| self.specifiers.contains(&version))
     }
 
     /// The oldest version that it allows.
-    pub fn least(&self) -> Option<Version> {
+    pub(crate) fn least(&self) -> Option<Version> {
         use Operator::{Equal, EqualStar, GreaterThanEqual, TildeEqual};
         let bounds = self.specifiers.iter().filter(|specifier| {
             matches!(
@@ -40,13 +40,13 @@ impl Pin {
         versions.max()
     }
 
-    pub fn is_exact(&self) -> bool {
+    pub(crate) fn is_exact(&self) -> bool {
         let mut operators = self.specifiers.iter().map(|it| it.operator());
         operators.any(|operator| matches!(operator, Operator::Equal | Operator::EqualStar))
     }
 
     /// Such as `2.21.5`, or `>=9.1,<10`.
-    pub fn versions(&self) -> String {
+    pub(crate) fn versions(&self) -> String {
         let text = self.specifiers.to_string().replace(' ', "");
         text.trim_start_matches("==").into()
     }
@@ -69,7 +69,7 @@ fn name_in(line: &str) -> String {
 }
 
 impl Distribution {
-    pub fn has_extra(&self, extra: &str) -> bool {
+    pub(crate) fn has_extra(&self, extra: &str) -> bool {
         self.extras().iter().any(|own| own.as_ref() == extra)
     }
 
@@ -85,7 +85,7 @@ impl Distribution {
 
 impl Environment {
     /// What `by` requires of the distribution `name`, itself or through cuda-toolkit.
-    pub fn pin(&self, by: &Distribution, name: &str) -> Option<Pin> {
+    pub(crate) fn pin(&self, by: &Distribution, name: &str) -> Option<Pin> {
         self.own_pin(by, name).or_else(|| {
             let through = self.own_pin(by, CUDA_TOOLKIT)?;
             let toolkit = self.distribution(CUDA_TOOLKIT)?;

@@ -23,7 +23,7 @@ struct Tables {
 /// What is particular to one package. An unknown extension has the defaults.
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
-pub struct Row {
+pub(crate) struct Row {
     pub label: String,
     /// The directory that is imported.
     pub module: String,
@@ -79,7 +79,7 @@ pub struct Row {
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Statement {
+pub(crate) struct Statement {
     pub file: String,
     /// Its first group is the value.
     pub pattern: String,
@@ -90,7 +90,7 @@ pub struct Statement {
 /// Whether it looks for a library in other wheels when the loader finds none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Wheels {
+pub(crate) enum Wheels {
     #[default]
     Never,
     Fallback,
@@ -99,7 +99,7 @@ pub enum Wheels {
 /// The libraries that it loads from NVIDIA's wheels before the loader is asked; all, if none is named.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Preloads {
+pub(crate) struct Preloads {
     pub since: Version,
     #[serde(default)]
     pub libraries: Vec<String>,
@@ -108,7 +108,7 @@ pub struct Preloads {
 /// It holds a library for each release of CUDA, and takes the one for PyTorch's.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Variants {
+pub(crate) struct Variants {
     pub file: String,
     /// It chooses another, as in `124`.
     pub variable: String,
@@ -120,7 +120,7 @@ pub struct Variants {
 /// Distributions that work only in one and the same version, which the leader's pin must allow.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Family {
+pub(crate) struct Family {
     pub leader: String,
     pub same_version: Vec<String>,
     /// The leader's extra that pins them all.
@@ -131,7 +131,7 @@ pub struct Family {
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Build {
+pub(crate) struct Build {
     pub cuda: u32,
     pub requirement: String,
     pub since: Option<Version>,
@@ -143,7 +143,7 @@ pub struct Build {
 /// How much a build for the CPU matters beside a GPU. Many install one on purpose.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum WithoutCuda {
+pub(crate) enum WithoutCuda {
     #[default]
     Info,
     Warning,
@@ -151,7 +151,7 @@ pub enum WithoutCuda {
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct NvidiaLibrary {
+pub(crate) struct NvidiaLibrary {
     wheel: String,
     wheel_before_13: Option<String>,
     conda: String,
@@ -166,7 +166,7 @@ pub struct NvidiaLibrary {
 }
 
 impl NvidiaLibrary {
-    pub fn wheel_for(&self, cuda: u32) -> String {
+    pub(crate) fn wheel_for(&self, cuda: u32) -> String {
         if cuda >= FIRST_WITH_PLAIN_NAMES && !self.apart {
             return self.wheel.clone();
         }
@@ -175,7 +175,7 @@ impl NvidiaLibrary {
     }
 
     /// Where that wheel puts it, below site-packages.
-    pub fn directory_for(&self, cuda: u32) -> String {
+    pub(crate) fn directory_for(&self, cuda: u32) -> String {
         let name = self.wheel_for(cuda);
         let Some((name, _)) = name.rsplit_once("-cu1") else {
             return format!("nvidia/cu{cuda}/lib");
@@ -189,12 +189,12 @@ impl NvidiaLibrary {
     }
 
     /// Whether a distribution is this library's wheel, for whichever CUDA.
-    pub fn is_wheel(&self, name: &str) -> bool {
+    pub(crate) fn is_wheel(&self, name: &str) -> bool {
         let rest = name.strip_prefix(&self.wheel);
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with("-cu1"))
     }
 
-    pub fn number_in(&self, cuda: u32) -> Option<&str> {
+    pub(crate) fn number_in(&self, cuda: u32) -> Option<&str> {
         let number = self
             .numbers
             .get(cuda.checked_sub(FIRST_WITH_WHEELS)? as usize)?;
@@ -202,7 +202,7 @@ impl NvidiaLibrary {
     }
 
     /// The major version of CUDA that a soname stands for, if only one has it.
-    pub fn cuda_with(&self, soname: &str) -> Option<u32> {
+    pub(crate) fn cuda_with(&self, soname: &str) -> Option<u32> {
         let (_, number) = soname.split_once(".so.").filter(|_| !self.apart)?;
         let releases = (FIRST_WITH_WHEELS..).zip(&self.numbers);
         let matching = releases.filter(|(_, own)| *own == number);
@@ -213,7 +213,7 @@ impl NvidiaLibrary {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Torch {
+pub(crate) struct Torch {
     /// Oldest first.
     pub releases: Vec<TorchRelease>,
     pub builds: Vec<TorchBuild>,
@@ -221,7 +221,7 @@ pub struct Torch {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct TorchRelease {
+pub(crate) struct TorchRelease {
     pub version: Version,
     /// That of its wheel on PyPI.
     pub cuda: Version,
@@ -230,7 +230,7 @@ pub struct TorchRelease {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct TorchBuild {
+pub(crate) struct TorchBuild {
     pub cuda: Version,
     pub from: Version,
     pub to: Version,
@@ -241,39 +241,39 @@ fn tables() -> &'static Tables {
     asset!(Tables, "python.toml")
 }
 
-pub fn rows() -> &'static [Row] {
+pub(crate) fn rows() -> &'static [Row] {
     &tables().packages
 }
 
-pub fn torch() -> &'static Torch {
+pub(crate) fn torch() -> &'static Torch {
     &tables().torch
 }
 
-pub fn torch_release(version: &Version) -> Option<&'static TorchRelease> {
+pub(crate) fn torch_release(version: &Version) -> Option<&'static TorchRelease> {
     torch().releases.iter().find(|it| it.version == *version)
 }
 
-pub fn jetson_index(l4t: &Version) -> Option<&'static str> {
+pub(crate) fn jetson_index(l4t: &Version) -> Option<&'static str> {
     Some(tables().jetson_indexes.get(&l4t.major())?)
 }
 
 /// `cublas` for libcublas.so.12, and `cudnn` for libcudnn_ops.so.9 or libcudnn-463fd6d5.so.8.
-pub fn library_name(file_name: &str) -> &str {
+pub(crate) fn library_name(file_name: &str) -> &str {
     let name = file_name.strip_prefix("lib").unwrap_or(file_name);
     name.split(['.', '_', '-']).next().unwrap_or(name)
 }
 
 /// By its name, or by that of one of its files.
-pub fn library(name: &str) -> Option<&'static NvidiaLibrary> {
+pub(crate) fn library(name: &str) -> Option<&'static NvidiaLibrary> {
     tables().libraries.get(library_name(name))
 }
 
-pub fn library_of_wheel(name: &str) -> Option<&'static NvidiaLibrary> {
+pub(crate) fn library_of_wheel(name: &str) -> Option<&'static NvidiaLibrary> {
     tables().libraries.values().find(|it| it.is_wheel(name))
 }
 
 /// What conda calls the package that has this name on PyPI.
-pub fn conda_name(name: &str) -> &str {
+pub(crate) fn conda_name(name: &str) -> &str {
     let row = rows().iter().find(|row| row.rank_of(name).is_some());
     let of_library = library_of_wheel(name).map(|library| &library.conda);
     let known = row.and_then(|row| row.conda.as_ref()).or(of_library);
@@ -281,7 +281,7 @@ pub fn conda_name(name: &str) -> &str {
 }
 
 /// A pattern has at most one `*`.
-pub fn matches(pattern: &str, name: &str) -> bool {
+pub(crate) fn matches(pattern: &str, name: &str) -> bool {
     match pattern.split_once('*') {
         Some((start, end)) => name.starts_with(start) && name.ends_with(end),
         None => name == pattern,
@@ -298,7 +298,7 @@ pub(super) fn names_distribution(name: &str) -> bool {
 
 impl Row {
     /// A distribution's place among its builds.
-    pub fn rank_of(&self, name: &str) -> Option<usize> {
+    pub(crate) fn rank_of(&self, name: &str) -> Option<usize> {
         self.distributions.iter().position(|it| matches(it, name))
     }
 }

@@ -18,7 +18,7 @@ const INVALID_DEVICE: u32 = 101;
 /// A call of the driver that failed. The runtime's calls show as those that they make of the driver.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct FailedCall {
+pub(crate) struct FailedCall {
     /// Such as cuLaunchKernel. Null where the log does not name it.
     pub function: Option<String>,
     /// Such as 209, and CUDA_ERROR_NO_BINARY_FOR_GPU.
@@ -43,14 +43,14 @@ impl std::fmt::Display for FailedCall {
 
 /// Reads a log of any length a line at a time.
 #[derive(Default)]
-pub struct DriverLog {
+pub(crate) struct DriverLog {
     /// In the order of their first failure, each once.
     pub calls: Vec<FailedCall>,
     reasons_by_thread: HashMap<String, Vec<String>>,
 }
 
 impl DriverLog {
-    pub fn read_line(&mut self, line: &str) {
+    pub(crate) fn read_line(&mut self, line: &str) {
         // A long message is cut together with its line's end, so the next one may begin within a line.
         let starts = regex!(r"\[[0-9:.]+\]\[[0-9]+\]\[CUDA\]\[[A-Z]\]").find_iter(line);
         let starts = starts.map(|head| head.start()).chain([line.len()]);
@@ -74,7 +74,7 @@ impl DriverLog {
     }
 }
 
-pub fn parse(log: &str) -> Vec<FailedCall> {
+pub(crate) fn parse(log: &str) -> Vec<FailedCall> {
     let mut read = DriverLog::default();
     log.lines().for_each(|line| read.read_line(line));
     read.calls

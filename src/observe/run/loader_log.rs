@@ -4,7 +4,7 @@ use crate::base::PathBuf;
 
 /// One library that was asked for. A name that is loaded already is not logged again.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Request {
+pub(crate) struct Request {
     /// A soname or a path.
     pub name: String,
     pub asked_by: String,
@@ -20,7 +20,7 @@ pub struct Request {
 }
 
 #[derive(Debug, Default)]
-pub struct LoaderLog {
+pub(crate) struct LoaderLog {
     /// As they were started. A process that calls exec has several.
     pub programs: Vec<String>,
     pub requests: Vec<Request>,
@@ -32,13 +32,13 @@ pub struct LoaderLog {
 
 impl LoaderLog {
     #[cfg(any(test, fuzzing))]
-    pub fn parse(text: &str) -> Self {
+    pub(crate) fn parse(text: &str) -> Self {
         let mut log = Self::default();
         text.lines().for_each(|line| log.read_line(line));
         log
     }
 
-    pub fn read_line(&mut self, line: &str) {
+    pub(crate) fn read_line(&mut self, line: &str) {
         // Each line begins with the process's id and a tab.
         let Some(line) = line.split_once(":\t").map(|(_, rest)| rest.trim_start()) else {
             return;
@@ -106,7 +106,7 @@ impl Request {
         }
     }
 
-    pub fn file_name(&self) -> &str {
+    pub(crate) fn file_name(&self) -> &str {
         self.name.rsplit('/').next().unwrap_or_default()
     }
 }

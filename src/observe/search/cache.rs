@@ -9,7 +9,7 @@ const ENTRY_SIZE: usize = 24;
 const LONGEST_PATH: usize = 4096;
 
 /// Each library's name and path, in the loader's order of preference.
-pub fn parse(bytes: &[u8]) -> Option<Vec<(String, PathBuf)>> {
+pub(crate) fn parse(bytes: &[u8]) -> Option<Vec<(String, PathBuf)>> {
     // Before glibc 2.32 a table in an older format comes first.
     let cache = &bytes[memchr::memmem::find(bytes, MAGIC)?..];
     let count = number_at(cache, MAGIC.len())?;

@@ -4,7 +4,7 @@ use crate::base::{Path, PathBuf};
 use crate::host::Host;
 
 /// The files that `-l{name}` could mean, in the order they are tried.
-pub fn candidates(
+pub(crate) fn candidates(
     host: &Host,
     name: &str,
     directories: &[PathBuf],
@@ -22,14 +22,14 @@ pub fn candidates(
 }
 
 /// The library that a flag names: `cudart` for `-lcudart` and for `-l:libcudart.so.12`.
-pub fn flag_name(flag: &str) -> Option<&str> {
+pub(crate) fn flag_name(flag: &str) -> Option<&str> {
     let name = flag.strip_prefix("-l")?;
     name.strip_prefix(':')
         .map_or(Some(name), |file| library_name(Path::new(file)))
 }
 
 /// The name after `-l` of a library file, whatever its version: `libcudart.so.12` gives `cudart`.
-pub fn library_name(path: &Path) -> Option<&str> {
+pub(crate) fn library_name(path: &Path) -> Option<&str> {
     let name = path.file_name()?.strip_prefix("lib")?;
     let shared = name
         .strip_suffix(".so")
@@ -38,7 +38,7 @@ pub fn library_name(path: &Path) -> Option<&str> {
 }
 
 /// The library that a word of a command names, by flag or by path.
-pub fn library_in(word: &str) -> Option<&str> {
+pub(crate) fn library_in(word: &str) -> Option<&str> {
     if word.starts_with('-') {
         flag_name(word)
     } else {

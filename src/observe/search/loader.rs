@@ -10,14 +10,14 @@ const DEFAULTS: &str = "the default directories";
 
 /// A library, and the rule that led to it.
 #[derive(Clone, Debug)]
-pub struct Found {
+pub(crate) struct Found {
     pub path: PathBuf,
     pub through: &'static str,
 }
 
 /// The places that the loader searches for every program on a machine.
 #[derive(Clone, Debug, Default)]
-pub struct LoaderPath {
+pub(crate) struct LoaderPath {
     pub environment: Vec<PathBuf>,
     /// The directories of ld.so.conf. They count only through the cache, once `ldconfig` has run.
     pub configured: Vec<PathBuf>,
@@ -29,7 +29,7 @@ pub struct LoaderPath {
 }
 
 impl LoaderPath {
-    pub fn of(host: &Host, architecture: &str) -> Self {
+    pub(crate) fn of(host: &Host, architecture: &str) -> Self {
         let mut configured = Vec::new();
         read_configuration(host, "/etc/ld.so.conf".into(), 0, &mut configured);
         let triplet = match architecture {
@@ -74,7 +74,7 @@ impl LoaderPath {
     }
 
     /// An entry of a search path with `$ORIGIN`, `$LIB` and `$PLATFORM` filled in.
-    pub fn expand(&self, entry: &str, origin: &Path) -> PathBuf {
+    pub(crate) fn expand(&self, entry: &str, origin: &Path) -> PathBuf {
         let tokens = [
             ("ORIGIN", origin.as_str()),
             ("LIB", &self.own_directory),
@@ -90,14 +90,14 @@ impl LoaderPath {
     }
 
     /// Debian's loader does not look in lib64, though its linker does.
-    pub fn overlooks(&self, found: &Found) -> bool {
+    pub(crate) fn overlooks(&self, found: &Found) -> bool {
         found.through == DEFAULTS
             && self.own_directory != "lib64"
             && found.path.with_file_name("").ends_with("lib64")
     }
 
     /// The places for `name` that come after LD_LIBRARY_PATH and a file's own run path.
-    pub fn system_candidates(&self, name: &str) -> Vec<Found> {
+    pub(crate) fn system_candidates(&self, name: &str) -> Vec<Found> {
         let mut found: Vec<Found> = match &self.cache {
             Some(cache) => {
                 let listed = cache.iter().filter(|(listed, _)| listed == name);
@@ -116,7 +116,7 @@ impl LoaderPath {
     }
 
     /// What a 64-bit program with no run path of its own gets for `name`.
-    pub fn find(&self, host: &Host, name: &str) -> Option<Found> {
+    pub(crate) fn find(&self, host: &Host, name: &str) -> Option<Found> {
         let is_32_bit = |path: &Path| {
             host.read_start(path, 5)
                 .is_some_and(|start| start == "\x7fELF\x01")
@@ -131,7 +131,7 @@ impl LoaderPath {
             .cloned()
     }
 
-    pub fn directories(&self) -> impl Iterator<Item = &PathBuf> {
+    pub(crate) fn directories(&self) -> impl Iterator<Item = &PathBuf> {
         self.environment
             .iter()
             .chain(&self.configured)
@@ -141,7 +141,11 @@ impl LoaderPath {
 }
 
 impl Found {
-    pub fn in_directories(directories: &[PathBuf], name: &str, through: &'static str) -> Vec<Self> {
+    pub(crate) fn in_directories(
+        directories: &[PathBuf],
+        name: &str,
+        through: &'static str,
+    ) -> Vec<Self> {
         directories
             .iter()
             .map(|directory| Self {

@@ -1,10 +1,10 @@
 //! Where the loader and the linker look for libraries.
 
-pub mod cache;
-pub mod linker;
+pub(crate) mod cache;
+pub(crate) mod linker;
 mod loader;
 
-pub use loader::{Found, LoaderPath};
+pub(crate) use loader::{Found, LoaderPath};
 
 use crate::base::Path;
 use crate::host::Host;
@@ -14,7 +14,7 @@ use crate::observe::binary;
 const LARGEST_STUB: u64 = 256 << 10;
 
 /// Whether a library is one of a toolkit's link-time stubs. Its soname is the real one's, so that cannot tell.
-pub fn is_stub(host: &Host, library: &Path) -> bool {
+pub(crate) fn is_stub(host: &Host, library: &Path) -> bool {
     let Some(real) = host.resolve(library) else {
         return false;
     };

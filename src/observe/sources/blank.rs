@@ -5,7 +5,7 @@ use std::ops::Range;
 use memchr::memmem;
 
 /// The text with spaces for its comments and for the insides of its literals. No byte moves.
-pub fn blanked(text: &str) -> String {
+pub(super) fn blanked(text: &str) -> String {
     let bytes = text.as_bytes();
     let mut code = bytes.to_vec();
     let mut at = 0;

@@ -6,7 +6,7 @@ use super::conditions::{Build, Presence, branches};
 use super::{Include, SourceFile, blank};
 use crate::base::regex;
 
-pub struct Code<'a> {
+pub(crate) struct Code<'a> {
     pub file: &'a SourceFile,
     /// The file's text with comments and literals blanked. An offset means the same in both.
     pub text: String,
@@ -26,7 +26,7 @@ struct OpenIf {
 }
 
 impl<'a> Code<'a> {
-    pub fn of(file: &'a SourceFile, build: Option<Build>) -> Self {
+    pub(crate) fn of(file: &'a SourceFile, build: Option<Build>) -> Self {
         let text = blank::blanked(&file.text);
         let line_ends = memchr::memchr_iter(b'\n', text.as_bytes());
         let directives = regex!(r"(?m)^[ \t]*#(?:.*\\\r?\n)*.*").find_iter(&text);
@@ -48,12 +48,12 @@ impl<'a> Code<'a> {
     }
 
     /// The number, from 1, of the line that holds an offset.
-    pub fn line_at(&self, offset: usize) -> usize {
+    pub(crate) fn line_at(&self, offset: usize) -> usize {
         self.line_starts.partition_point(|&start| start <= offset)
     }
 
     /// The offsets of a line, without its line end.
-    pub fn span_of_line(&self, number: usize) -> Range<usize> {
+    pub(crate) fn span_of_line(&self, number: usize) -> Range<usize> {
         let start = self.line_starts[number - 1];
         let end = self
             .line_starts
@@ -62,30 +62,30 @@ impl<'a> Code<'a> {
         start..start + self.file.text[start..end].trim_end_matches('\r').len()
     }
 
-    pub fn presence_at(&self, offset: usize) -> Presence {
+    pub(crate) fn presence_at(&self, offset: usize) -> Presence {
         self.presence_of_line[self.line_at(offset) - 1]
     }
 
     /// The last directive that starts at or before an offset.
-    pub fn directive_before(&self, offset: usize) -> Option<Range<usize>> {
+    pub(crate) fn directive_before(&self, offset: usize) -> Option<Range<usize>> {
         let count = self.directives.partition_point(|span| span.start <= offset);
         self.directives[..count].last().cloned()
     }
 
-    pub fn is_in_directive(&self, offset: usize) -> bool {
+    pub(crate) fn is_in_directive(&self, offset: usize) -> bool {
         self.directive_before(offset)
             .is_some_and(|span| span.contains(&offset))
     }
 
     /// Lists each directive with its keyword.
-    pub fn directives(&self) -> impl Iterator<Item = (Range<usize>, &str)> {
+    pub(crate) fn directives(&self) -> impl Iterator<Item = (Range<usize>, &str)> {
         let directives = self.directives.iter();
         directives.map(|span| (span.clone(), self.parts(span).0))
     }
 
     /// Returns the innermost branch of an #if that holds an offset, or else the whole file.
     /// A branch runs from the end of its opening directive to the start of its closing one.
-    pub fn section_at(&self, offset: usize) -> Range<usize> {
+    pub(crate) fn section_at(&self, offset: usize) -> Range<usize> {
         match self.directives.partition_point(|span| span.end <= offset) {
             0 => 0..self.text.len(),
             count => self.sections[count - 1].clone(),
@@ -93,7 +93,7 @@ impl<'a> Code<'a> {
     }
 
     /// The includes that may be compiled.
-    pub fn includes(&self) -> Vec<Include> {
+    pub(crate) fn includes(&self) -> Vec<Include> {
         let live = self
             .every_include()
             .filter(|(_, presence)| *presence != Presence::Never);
@@ -101,7 +101,7 @@ impl<'a> Code<'a> {
     }
 
     /// The offset just after the file's include guard or `#pragma once`.
-    pub fn end_of_guard(&self) -> Option<usize> {
+    pub(crate) fn end_of_guard(&self) -> Option<usize> {
         let is_pragma_once = |span: &&Range<usize>| self.parts(span) == ("pragma", "once");
         let define = self.guard().map(|place| &self.directives[place + 1]);
         Some(define.or(self.directives.iter().find(is_pragma_once))?.end)

@@ -3,7 +3,7 @@
 use crate::base::{Capability, Version, regex};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Presence {
+pub(crate) enum Presence {
     Never,
     Maybe,
     Always,
@@ -11,7 +11,7 @@ pub enum Presence {
 
 /// What gives CUDA's own macros their values.
 #[derive(Clone, Copy)]
-pub struct Build<'a> {
+pub(crate) struct Build<'a> {
     pub release: &'a Version,
     pub target: Capability,
     /// Only that header defines CUDA_VERSION, and many a source that tests it forgets the #include.

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::Include;
 use crate::base::{Path, PathBuf};
 
-pub struct Headers<'a> {
+pub(crate) struct Headers<'a> {
     by_file_name: FxHashMap<&'a str, Vec<(usize, PathBuf)>>,
     by_path: FxHashMap<PathBuf, usize>,
     /// The compiler's -I directories, as far as they are known.
@@ -14,7 +14,7 @@ pub struct Headers<'a> {
 }
 
 impl<'a> Headers<'a> {
-    pub fn among(paths: impl Iterator<Item = &'a Path>) -> Self {
+    pub(crate) fn among(paths: impl Iterator<Item = &'a Path>) -> Self {
         let mut by_file_name: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for (place, path) in paths.enumerate() {
             let name = path.file_name().unwrap_or_default();
@@ -32,7 +32,7 @@ impl<'a> Headers<'a> {
         }
     }
 
-    pub fn searching(self, search_path: &'a [PathBuf]) -> Self {
+    pub(crate) fn searching(self, search_path: &'a [PathBuf]) -> Self {
         Self {
             search_path,
             ..self
@@ -40,7 +40,7 @@ impl<'a> Headers<'a> {
     }
 
     /// The place of the file beside the includer or on the search path, else of the nearest whose path ends the same.
-    pub fn find(&self, include: &Include) -> Option<usize> {
+    pub(crate) fn find(&self, include: &Include) -> Option<usize> {
         let header = Path::new(&include.header);
         let candidates = self.by_file_name.get(header.file_name()?)?;
         let mut directories = include

@@ -10,9 +10,9 @@ use std::collections::VecDeque;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-pub use code::Code;
-pub use conditions::{Build, Presence};
-pub use headers::Headers;
+pub(crate) use code::Code;
+pub(crate) use conditions::{Build, Presence};
+pub(crate) use headers::Headers;
 
 use crate::base::{Path, PathBuf, regex};
 use crate::host::Host;
@@ -25,13 +25,13 @@ const INCLUDED: &[&str] = &[
 ];
 
 #[derive(Clone, Debug)]
-pub struct SourceFile {
+pub(crate) struct SourceFile {
     pub path: PathBuf,
     pub text: String,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Sources {
+pub(crate) struct Sources {
     pub files: Vec<SourceFile>,
     /// The build does not compile these CUDA files, but they may call functions in `files`.
     /// They are read only where a port depends on a function's callers.
@@ -39,7 +39,7 @@ pub struct Sources {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Include {
+pub(crate) struct Include {
     pub header: String,
     pub file: PathBuf,
     /// From 1.
@@ -49,23 +49,23 @@ pub struct Include {
 }
 
 impl SourceFile {
-    pub fn is_header(&self) -> bool {
+    pub(crate) fn is_header(&self) -> bool {
         !has_extension(&self.path, COMPILED)
     }
 
     /// Returns the offset after a byte order mark, if the file has one.
-    pub fn start_of_text(&self) -> usize {
+    pub(crate) fn start_of_text(&self) -> usize {
         self.text.len() - self.text.trim_start_matches('\u{feff}').len()
     }
 
-    pub fn is_c(&self) -> bool {
+    pub(crate) fn is_c(&self) -> bool {
         self.path.extension() == Some("c")
     }
 }
 
 impl Sources {
     /// Every source and header below `top`, without those of toolkits and build tools.
-    pub fn paths_below(host: &Host, top: &Path) -> Vec<PathBuf> {
+    pub(crate) fn paths_below(host: &Host, top: &Path) -> Vec<PathBuf> {
         let mut found = Vec::new();
         let mut directories = VecDeque::from([top.to_owned()]);
         let mut entries_seen = 0;
@@ -87,7 +87,7 @@ impl Sources {
 
     /// `roots` and, transitively, the headers among `known` that they include.
     /// `search_path` has the build's -I directories, which decide between headers of the same name.
-    pub fn reached_from(
+    pub(crate) fn reached_from(
         host: &Host,
         roots: &[PathBuf],
         known: &[PathBuf],
@@ -100,7 +100,7 @@ impl Sources {
     }
 
     /// Also reads the project's other CUDA files, if a source has a warp function without a mask.
-    pub fn with_other_callers(mut self, host: &Host, known: &[PathBuf]) -> Self {
+    pub(crate) fn with_other_callers(mut self, host: &Host, known: &[PathBuf]) -> Self {
         let old_call = regex!(r"__(?:shfl(?:_up|_down|_xor)?|ballot|any|all)(?-u:\b)");
         if self.files.iter().any(|file| old_call.is_match(&file.text)) {
             let paths = self.files.iter().map(|it| headers::normalised(&it.path));
@@ -140,17 +140,17 @@ impl Sources {
         files
     }
 
-    pub fn includes(&self) -> Vec<Include> {
+    pub(crate) fn includes(&self) -> Vec<Include> {
         self.code(None).iter().flat_map(Code::includes).collect()
     }
 
     /// Finds an included header's place in `files`.
-    pub fn headers(&self) -> Headers<'_> {
+    pub(crate) fn headers(&self) -> Headers<'_> {
         Headers::among(self.files.iter().map(|file| file.path.as_path()))
     }
 
     /// The code of each file, in order. A header is no more surely compiled than an #include of it.
-    pub fn code(&self, build: Option<Build>) -> Vec<Code<'_>> {
+    pub(crate) fn code(&self, build: Option<Build>) -> Vec<Code<'_>> {
         let mut codes = self
             .files
             .iter()
@@ -191,7 +191,7 @@ impl Sources {
     }
 
     #[cfg(any(test, fuzzing))]
-    pub fn of(files: &[(&str, &str)]) -> Self {
+    pub(crate) fn of(files: &[(&str, &str)]) -> Self {
         let file = |&(path, text): &(&str, &str)| SourceFile {
             path: path.into(),
             text: text.into(),

@@ -19,7 +19,7 @@ use crate::prove::systems::{Cmake, View};
 use crate::prove::trial::{Progress, TrialDir};
 
 /// Nothing if the build compiled CUDA code, never looked for CUDA, or was told to do without.
-pub fn check(
+pub(crate) fn check(
     machine: &Machine,
     view: View,
     run: &Run,
@@ -85,7 +85,7 @@ fn lacking_library(machine: &Machine, run: &Run) -> Option<&'static Library> {
         .find(|library| !library.ships_separately && !toolkit.has_part(&library.name))
 }
 
-pub fn is_switched_off_by_user(command: &str) -> bool {
+pub(crate) fn is_switched_off_by_user(command: &str) -> bool {
     let switch = regex!(concat!(
         r"(?i)(?:cuda|gpu)(?:_?enabled?)?(?::bool)?=(?:off|0|no|false|disabled)\b",
         r"|--(?:without|disable|no)-(?:cuda|gpu)|(?:cpu_only|no_cuda|disable_\w*cuda\w*)=(?:on|1|true)"

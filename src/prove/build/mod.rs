@@ -4,7 +4,7 @@ pub(super) mod cuda_disabled;
 pub(super) mod outputs;
 mod project;
 pub(super) mod run;
-pub mod untraceable;
+pub(crate) mod untraceable;
 mod watch;
 
 use std::io;
@@ -27,7 +27,7 @@ use run::{FailedStep, Run};
 /// Further files are only counted.
 const FILES_SHOWN: usize = 3;
 
-pub fn run(
+pub(crate) fn run(
     machine: &Machine,
     words: &[String],
     may_trace: bool,

@@ -16,7 +16,7 @@ use crate::observe::process::{Hosting, Library};
 const MOST_CHECKED: usize = 50;
 
 /// `done` are the build's compiles and links.
-pub fn check(machine: &Machine, done: &[Command], output: &Text) -> Verdict {
+pub(crate) fn check(machine: &Machine, done: &[Command], output: &Text) -> Verdict {
     let mut verdict = Verdict::default();
     if done.is_empty() {
         let hint = "no compile or link was seen, so none was checked; if this only configures, give the build too";
@@ -40,12 +40,12 @@ fn links(done: &[Command]) -> impl Iterator<Item = &Command> {
         .filter(|command| !command.only_compiles() && !command.only_device_links())
 }
 
-pub fn linked_files(done: &[Command]) -> Vec<PathBuf> {
+pub(crate) fn linked_files(done: &[Command]) -> Vec<PathBuf> {
     links(done).map(Command::output_path).unique().collect()
 }
 
 /// Whether each file will load, and has code for the GPU.
-pub fn check_files(machine: &Machine, files: &[PathBuf], done: &[Command]) -> Verdict {
+pub(crate) fn check_files(machine: &Machine, files: &[PathBuf], done: &[Command]) -> Verdict {
     let mut verdict = Verdict::default();
     let skipped = files.len().saturating_sub(MOST_CHECKED);
     if files.is_empty() {

@@ -22,7 +22,7 @@ use crate::prove::systems::{self, Configuration, View};
 const MOST_LINES: usize = 4;
 
 /// Gives each diagnosis the lines of the build files that are at fault, and one command that fixes them all.
-pub fn add_own_ways(
+pub(super) fn add_own_ways(
     machine: &Machine,
     view: View,
     run: &Run,

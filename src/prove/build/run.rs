@@ -33,14 +33,14 @@ const PASSED_ON: [&str; 9] = [
 ];
 
 /// The compile or link that made the build fail.
-pub struct FailedStep {
+pub(crate) struct FailedStep {
     pub command: Command,
     /// The files that it named, by its words for them, held open in case the build has deleted them.
     pub kept: Vec<(String, std::fs::File)>,
 }
 
 /// What was seen of one run of the build.
-pub struct Run {
+pub(crate) struct Run {
     ending: Ending,
     pub output: Text,
     /// The compiles and links that worked.
@@ -65,7 +65,7 @@ pub struct Run {
 
 impl Run {
     /// Unless it `may_trace`, only the output is read.
-    pub fn watch(
+    pub(crate) fn watch(
         host: &Host,
         words: &[String],
         may_trace: bool,
@@ -159,13 +159,13 @@ impl Run {
         }
     }
 
-    pub fn has_succeeded(&self) -> bool {
+    pub(crate) fn has_succeeded(&self) -> bool {
         self.ending == Ending::Exited(0)
     }
 
     /// A line such as `make | tee log` or `make; echo done` ends well even if its build did not. From
     /// now on the run counts as failed if the last build tool of its line failed.
-    pub fn look_past_exit_status(&mut self) {
+    pub(crate) fn look_past_exit_status(&mut self) {
         let builds = regex!(r"(?:^|/)(?:g?make|ninja|cmake|meson|cargo|configure|nvcc)$");
         let is_build = |words: &[String]| words.iter().take(2).any(|word| builds.is_match(word));
         let last = self.calls.iter().rfind(|(words, _)| {
@@ -179,12 +179,12 @@ impl Run {
         }
     }
 
-    pub fn failed_command(&self) -> Option<&Command> {
+    pub(crate) fn failed_command(&self) -> Option<&Command> {
         self.failed.as_ref().map(|step| &step.command)
     }
 
     /// The toolkit whose nvcc the build has called.
-    pub fn toolkit<'m>(&self, machine: &'m Machine) -> Option<&'m Toolkit> {
+    pub(crate) fn toolkit<'m>(&self, machine: &'m Machine) -> Option<&'m Toolkit> {
         let mut steps = self
             .failed_command()
             .into_iter()
@@ -194,7 +194,7 @@ impl Run {
     }
 
     /// The finding for a failure that no rule explains.
-    pub fn unexplained(&self, program: &str) -> Diagnosis {
+    pub(crate) fn unexplained(&self, program: &str) -> Diagnosis {
         let ending = Outcome {
             ending: self.ending.clone(),
             output: String::new(),
@@ -222,7 +222,7 @@ impl Run {
     }
 }
 
-pub fn is_of_cuda(command: &Command) -> bool {
+pub(crate) fn is_of_cuda(command: &Command) -> bool {
     command.is_nvcc()
         || command.value(&["-x"]) == Some("cuda")
         || command

@@ -9,7 +9,7 @@ use crate::observe::messages::Text;
 const PRIVILEGED: [&str; 5] = ["sudo", "su", "doas", "pkexec", "snap"];
 
 /// A program in the user's command that needs rights which a traced process cannot gain.
-pub fn in_command(host: &Host, words: &[String]) -> Option<String> {
+pub(crate) fn in_command(host: &Host, words: &[String]) -> Option<String> {
     // A word may be a whole shell line.
     let piece = regex!(r#"[^\s;&|()`'"]+"#);
     let pieces = words.iter().flat_map(|word| piece.find_iter(word));
@@ -28,7 +28,7 @@ fn is_privileged(host: &Host, program: &str) -> bool {
 }
 
 /// The line in which a sanitizer, a debugger or another tracer says that ptrace stopped it.
-pub fn complaint(output: &Text) -> Option<&str> {
+pub(crate) fn complaint(output: &Text) -> Option<&str> {
     let pattern = regex!(r"under ptrace|ptrace: |ptrace\(|Could not trace the inferior");
     output.lines.lines().find(|line| pattern.is_match(line))
 }

@@ -12,7 +12,7 @@ use crate::prove::echo::echoed;
 use crate::prove::systems::Invocation;
 
 /// Also gives the build tools and scripts that ran, if the build `is_traced`.
-pub fn run(
+pub(super) fn run(
     words: &[String],
     is_traced: bool,
     guard: Option<&Guard>,

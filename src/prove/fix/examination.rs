@@ -18,7 +18,7 @@ use crate::prove::recipe::Recipe;
 use crate::prove::repair::Ending;
 
 /// How one build has ended, with its faults if it has any.
-pub fn examine(
+pub(super) fn examine(
     examiner: &Examiner,
     workspace: &Workspace,
     recipe: &Recipe,
@@ -76,7 +76,7 @@ fn has_lost_nvcc(run: &Run, done: &[Command]) -> bool {
 
 /// A build can succeed because a change made it leave something out.
 /// `wants_kernels` is whether an earlier build has tried to compile CUDA sources, or looked for nvcc.
-pub fn loss(
+pub(super) fn loss(
     examiner: &Examiner,
     workspace: &Workspace,
     recipe: &Recipe,

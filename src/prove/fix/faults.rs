@@ -18,7 +18,7 @@ use crate::prove::compile;
 use crate::prove::systems::{self, Cmake, View};
 use crate::prove::trial::Progress;
 
-pub struct Examiner<'a> {
+pub(super) struct Examiner<'a> {
     pub machine: &'a Machine,
     pub facts: ProjectFacts<'a>,
     /// The user's command.
@@ -28,7 +28,7 @@ pub struct Examiner<'a> {
 
 impl Examiner<'_> {
     /// The compile or link that failed, even if the build went on without it and ended well.
-    pub fn failed_step<'r>(&self, run: &'r Run) -> Option<&'r FailedStep> {
+    pub(super) fn failed_step<'r>(&self, run: &'r Run) -> Option<&'r FailedStep> {
         let left_a_gap = |step: &&FailedStep| {
             let command = &step.command;
             let mut inputs = command
@@ -50,7 +50,12 @@ impl Examiner<'_> {
             .or_else(|| run.ignored.iter().find(left_a_gap))
     }
 
-    pub fn of_failure(&self, run: &Run, done: &[Command], view: View) -> io::Result<Vec<Fault>> {
+    pub(super) fn of_failure(
+        &self,
+        run: &Run,
+        done: &[Command],
+        view: View,
+    ) -> io::Result<Vec<Fault>> {
         let failed = self.failed_step(run);
         let step = failed
             .map(|step| &step.command)
@@ -149,7 +154,7 @@ impl Examiner<'_> {
     }
 
     /// A build that ended well, but has given up on CUDA.
-    pub fn of_disabled_cuda(&self, run: &Run, view: View) -> io::Result<Option<Fault>> {
+    pub(super) fn of_disabled_cuda(&self, run: &Run, view: View) -> io::Result<Option<Fault>> {
         let Some(mut disabled) = cuda_disabled::check(self.machine, view, run, self.progress)?
         else {
             return Ok(None);

@@ -18,7 +18,7 @@ use crate::prove::build::run::{Run, is_of_cuda};
 const REASONS_SHOWN: usize = 3;
 
 /// Whether a word of the command, or an entry of CMake's cache, switches CUDA on.
-pub fn is_switched_on(setting: &str) -> bool {
+pub(super) fn is_switched_on(setting: &str) -> bool {
     let switch = regex!(concat!(
         r"(?im)(?:^|\s)(?:-D)?(?:\w*(?:use|with|enable|build)_(?:cuda|gpu)|(?:[a-z0-9]+_)?(?:cuda|gpu))(?:_enabled?)?",
         r"(?::(?:bool|string|uninitialized))?=(?:on|1|yes|true|enabled)(?:\s|$)|--(?:with|enable)-(?:cuda|gpu)(?:\s|$|=[^n])"
@@ -28,7 +28,7 @@ pub fn is_switched_on(setting: &str) -> bool {
 
 /// How the project was asked to use CUDA.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Request {
+pub(super) enum Request {
     BySwitch,
     /// It has looked for CUDA, or tried to compile with it.
     Implied,
@@ -36,7 +36,7 @@ pub enum Request {
 
 impl Examiner<'_> {
     /// For a build that has succeeded although it was asked to use CUDA. `done` are the steps whose results stand.
-    pub fn of_absent_kernels(
+    pub(super) fn of_absent_kernels(
         &self,
         run: &Run,
         done: &[Command],

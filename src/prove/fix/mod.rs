@@ -28,7 +28,7 @@ use crate::host::journal::Journal;
 use crate::observe::inventory::Machine;
 use crate::prove::recipe::Recipe;
 
-pub struct Fixed {
+pub(crate) struct Fixed {
     pub found: Investigation,
     /// The repair's patch for a file, with all its context and in the sources' own bytes.
     pub patch: Option<Vec<u8>>,
@@ -40,7 +40,7 @@ pub struct Fixed {
     pub builds: usize,
 }
 
-pub fn run(machine: &Machine, words: &[String], progress: Progress) -> io::Result<Fixed> {
+pub(crate) fn run(machine: &Machine, words: &[String], progress: Progress) -> io::Result<Fixed> {
     let host = &machine.host;
     let mut workspace = Workspace::open(host)?;
     let (own, with_python) = (Recipe::of_command(words), machine.with_python_of(words));

@@ -14,7 +14,7 @@ use crate::prove::recipe::{Recipe, prepending};
 use crate::prove::repair::{self, Cure, Ending};
 use crate::prove::{Investigation, Repair};
 
-pub type Outcome = repair::Outcome<Recipe, Results>;
+pub(super) type Outcome = repair::Outcome<Recipe, Results>;
 
 /// A cure as the settings and lines that make it in this project.
 fn in_project(cure: &Cure<Recipe>, top: &Path) -> Change {
@@ -38,7 +38,7 @@ fn cured_by(mut diagnosis: Diagnosis, change: Change) -> Diagnosis {
 }
 
 /// The first fault that is left, if any is.
-pub fn obstacle(outcome: &Outcome) -> Option<&Diagnosis> {
+pub(super) fn obstacle(outcome: &Outcome) -> Option<&Diagnosis> {
     match &outcome.ending {
         Ending::Works(_) => None,
         Ending::Stuck(faults) => faults.first().map(Fault::as_ref),
@@ -65,7 +65,7 @@ fn drop_unproven_removals(outcome: &mut Outcome, workspace: &Workspace) {
     }
 }
 
-pub fn describe(mut outcome: Outcome, workspace: &Workspace) -> Investigation {
+pub(super) fn describe(mut outcome: Outcome, workspace: &Workspace) -> Investigation {
     drop_unproven_removals(&mut outcome, workspace);
     let (places, top) = (&workspace.places, workspace.places.top.as_path());
     let mut cured = Vec::new();

@@ -10,7 +10,7 @@ use crate::prove::repair::{Cure, Reduction};
 
 /// An edit of a file is the largest kind of change, so the repair is first tried without those.
 /// Once the repair `is_reduced`, its earlier builds no longer show which parts it needs.
-pub fn reductions(
+pub(super) fn reductions(
     facts: &ProjectFacts,
     start: &Recipe,
     cures: &[Cure<Recipe>],

@@ -37,7 +37,7 @@ fn diagnosis(refused: &[&Refusal]) -> Option<Diagnosis> {
 
 /// A build proves nothing if a part of it was refused. A compile that has failed for its own reasons
 /// is cured first, though.
-pub fn as_obstacle(run: &Run, failed_step: Option<&Command>) -> Option<Diagnosis> {
+pub(super) fn as_obstacle(run: &Run, failed_step: Option<&Command>) -> Option<Diagnosis> {
     let is_named = |refusal: &Refusal| {
         let name = refusal.path().and_then(|path| path.file_name()?.to_str());
         !run.has_succeeded() && name.is_some_and(|name| run.output.flat.contains(name))
@@ -52,7 +52,7 @@ pub fn as_obstacle(run: &Run, failed_step: Option<&Command>) -> Option<Diagnosis
 }
 
 /// Whether a build has tried to change this toolkit.
-pub fn has_touched(run: &Run, toolkit: &Toolkit) -> bool {
+pub(super) fn has_touched(run: &Run, toolkit: &Toolkit) -> bool {
     // Debian's toolkit lies in /usr, where /usr/local is no part of it.
     let is_apart =
         |path: &std::path::Path| toolkit.layout == Layout::Debian && path.starts_with("/usr/local");
@@ -61,7 +61,7 @@ pub fn has_touched(run: &Run, toolkit: &Toolkit) -> bool {
 }
 
 /// The user hears of a refusal even if it was in a trial that was given up.
-pub fn add_if_untold(refused: &[Refusal], verdict: &mut Verdict) {
+pub(super) fn add_if_untold(refused: &[Refusal], verdict: &mut Verdict) {
     if verdict
         .diagnoses
         .iter()

@@ -24,7 +24,7 @@ const MOST_LOADER_ROUNDS: usize = 4;
 const FILES_NAMED: usize = 2;
 
 #[derive(Clone, Default)]
-pub struct Results {
+pub(super) struct Results {
     /// What passed, and what is only a risk.
     pub verdict: Verdict,
     /// What the loader needs on its path, with the fault that each directory cures.
@@ -46,7 +46,7 @@ fn at_its_link(mut found: Diagnosis, done: &[Command]) -> Fault {
 
 impl Examiner<'_> {
     /// `done` are the steps whose results stand. With no fault, the build is sound.
-    pub fn of_results(&self, recipe: &Recipe, done: &[Command]) -> (Vec<Fault>, Results) {
+    pub(super) fn of_results(&self, recipe: &Recipe, done: &[Command]) -> (Vec<Fault>, Results) {
         let mut faults = Vec::from_iter(targets::uncovered(&self.facts, done));
         faults.extend(targets::dropped_by_device_link(&self.facts, done));
         faults.extend(audit_linked(&self.facts, done));

@@ -21,11 +21,11 @@ use crate::prove::repair::{Attempt, Cure, Ending, Files, Reduction, Subject, Tri
 use crate::prove::systems;
 
 /// For all toolkits together. A project that needs more has faults of a kind that `fix` cannot cure.
-pub const MOST_BUILDS: usize = 25;
+pub(super) const MOST_BUILDS: usize = 25;
 /// The further builds that may go to finding out which changes are needed.
 const MOST_REDUCED_BUILDS: usize = 20;
 
-pub struct WholeBuild<'s, 'w> {
+pub(super) struct WholeBuild<'s, 'w> {
     examiner: &'s Examiner<'s>,
     workspace: &'s mut Workspace<'w>,
     checkpoints: Vec<Checkpoint>,
@@ -198,7 +198,11 @@ impl Files<Recipe> for WholeBuild<'_, '_> {
 
 impl<'s, 'w> WholeBuild<'s, 'w> {
     /// `output` is what the user's own build has printed.
-    pub fn new(examiner: &'s Examiner<'s>, workspace: &'s mut Workspace<'w>, output: &str) -> Self {
+    pub(super) fn new(
+        examiner: &'s Examiner<'s>,
+        workspace: &'s mut Workspace<'w>,
+        output: &str,
+    ) -> Self {
         Self {
             examiner,
             earlier_builds: workspace.builds,

@@ -38,7 +38,7 @@ struct Baseline<'a> {
 }
 
 /// Nothing if this machine has no toolkit that can compile.
-pub fn search_with_each(
+pub(super) fn search_with_each(
     machine: &Machine,
     workspace: &mut Workspace,
     words: &[String],

@@ -34,12 +34,12 @@ struct State {
 
 /// A state that the workspace can go back to.
 #[derive(Clone)]
-pub struct Checkpoint {
+pub(super) struct Checkpoint {
     mark: Mark,
     state: State,
 }
 
-pub struct Workspace<'a> {
+pub(super) struct Workspace<'a> {
     host: &'a Host,
     pub places: Places,
     pub journal: Journal,
@@ -60,7 +60,7 @@ pub struct Workspace<'a> {
 }
 
 impl<'a> Workspace<'a> {
-    pub fn open(host: &'a Host) -> io::Result<Self> {
+    pub(super) fn open(host: &'a Host) -> io::Result<Self> {
         let start = host.current_directory();
         let places = Places::new(host, top::find(host, &start, [].into_iter()), start);
         let journal = Journal::begin(host, places.top.as_ref(), places.start.as_ref())?;
@@ -80,12 +80,12 @@ impl<'a> Workspace<'a> {
         })
     }
 
-    pub fn is_guarded(&self) -> bool {
+    pub(super) fn is_guarded(&self) -> bool {
         self.guard.is_some()
     }
 
     /// Tells the guard of the machine's toolkits, of the project's top, and of where `own` installs to.
-    pub fn protect(&mut self, machine: &Machine, own: &Recipe) {
+    pub(super) fn protect(&mut self, machine: &Machine, own: &Recipe) {
         self.zones = zones_of(machine);
         self.zones.add(&self.places.top, Zone::Saved);
         let has_setup_py = own.script.to_string().contains("setup.py");
@@ -101,11 +101,11 @@ impl<'a> Workspace<'a> {
     }
 
     /// Whether the guard would now allow what it has refused.
-    pub fn would_allow(&self, refusal: &Refusal) -> bool {
+    pub(super) fn would_allow(&self, refusal: &Refusal) -> bool {
         matches!(refusal, Refusal::Protected { path, .. } if self.zones.at(path) == Zone::Saved)
     }
 
-    pub fn view<'v>(&'v self, recipe: &'v Recipe) -> View<'v> {
+    pub(super) fn view<'v>(&'v self, recipe: &'v Recipe) -> View<'v> {
         View {
             host: self.host,
             top: &self.places.top,
@@ -118,7 +118,7 @@ impl<'a> Workspace<'a> {
     }
 
     /// Only the first build shows which build files there are, and so where the project begins.
-    pub fn find_top(&mut self, recipe: &Recipe) -> io::Result<()> {
+    pub(super) fn find_top(&mut self, recipe: &Recipe) -> io::Result<()> {
         let top = {
             let systems = systems::of(self.view(recipe));
             let files = systems.iter().flat_map(|system| system.files());
@@ -137,7 +137,7 @@ impl<'a> Workspace<'a> {
 
     /// Reads the configuration that the user had before the run. Each later build starts from that,
     /// and not from what an earlier build left, so that the repair works when the user runs it.
-    pub fn read_configuration(&mut self, recipe: &Recipe) -> io::Result<()> {
+    pub(super) fn read_configuration(&mut self, recipe: &Recipe) -> io::Result<()> {
         let (mut configuration, mut by_script) = (Configuration::new(), None);
         for system in systems::of(self.view(recipe)) {
             let mut files = Configuration::new();
@@ -155,7 +155,7 @@ impl<'a> Workspace<'a> {
         Ok(())
     }
 
-    pub fn checkpoint(&self) -> io::Result<Checkpoint> {
+    pub(super) fn checkpoint(&self) -> io::Result<Checkpoint> {
         Ok(Checkpoint {
             mark: self.journal.mark()?,
             state: self.state.clone(),
@@ -163,14 +163,14 @@ impl<'a> Workspace<'a> {
     }
 
     /// Takes back every edit and every build since the checkpoint. Later checkpoints are then void.
-    pub fn go_back_to(&mut self, checkpoint: &Checkpoint) -> io::Result<()> {
+    pub(super) fn go_back_to(&mut self, checkpoint: &Checkpoint) -> io::Result<()> {
         self.journal.go_back_to(checkpoint.mark)?;
         self.state = checkpoint.state.clone();
         Ok(())
     }
 
     /// Makes the files read as the recipe has them.
-    pub fn enter(&mut self, recipe: &Recipe) -> io::Result<()> {
+    pub(super) fn enter(&mut self, recipe: &Recipe) -> io::Result<()> {
         let on_disk = &self.state.edits.0;
         for (path, file) in on_disk {
             if !recipe.edits.0.contains_key(path) {
@@ -188,7 +188,7 @@ impl<'a> Workspace<'a> {
         Ok(())
     }
 
-    pub fn build(&mut self, recipe: &Recipe) -> io::Result<Run> {
+    pub(super) fn build(&mut self, recipe: &Recipe) -> io::Result<Run> {
         self.enter(recipe)?;
         self.reset_configuration(recipe)?;
         self.builds += 1;
@@ -256,17 +256,17 @@ impl<'a> Workspace<'a> {
     }
 
     /// Whether the user loses nothing by removing a file, because a build has been seen to make it.
-    pub fn can_be_made_again(&self, file: &Path) -> bool {
+    pub(super) fn can_be_made_again(&self, file: &Path) -> bool {
         self.remade.contains(file) || self.configuration.contains_key(file)
     }
 
     /// The steps whose results still stand.
-    pub fn steps(&self) -> Vec<Command> {
+    pub(super) fn steps(&self) -> Vec<Command> {
         self.state.steps.clone()
     }
 
     /// The results that still stand, and that were made after so many builds.
-    pub fn outputs_since(&self, builds: usize) -> BTreeSet<PathBuf> {
+    pub(super) fn outputs_since(&self, builds: usize) -> BTreeSet<PathBuf> {
         let outputs = self.state.steps.iter().map(Command::output_path);
         outputs
             .filter(|output| self.state.made_by[output] > builds)
@@ -274,7 +274,10 @@ impl<'a> Workspace<'a> {
     }
 
     /// Build tools do not notice a new flag or compiler, so the results of the steps that it affects are removed.
-    pub fn remove_results(&mut self, is_affected: impl Fn(&Command) -> bool) -> io::Result<()> {
+    pub(super) fn remove_results(
+        &mut self,
+        is_affected: impl Fn(&Command) -> bool,
+    ) -> io::Result<()> {
         let affected: Vec<Command> = self
             .state
             .steps

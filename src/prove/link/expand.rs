@@ -12,13 +12,13 @@ const DEADLINE: Duration = Duration::from_secs(30);
 
 /// The arguments of the host's linker, and of each run of nvlink.
 #[derive(Default)]
-pub struct Expansion {
+pub(super) struct Expansion {
     pub host: Option<Vec<Argument>>,
     pub device: Vec<Vec<Argument>>,
 }
 
 /// Expands a job that runs `command`. Where the driver gives no answer, its own arguments stand in.
-pub fn expand(host: &Host, command: &Command, job: &Job) -> Expansion {
+pub(super) fn expand(host: &Host, command: &Command, job: &Job) -> Expansion {
     let own = || Argument::group(command.tool, job.words[1..].iter().cloned());
     let mut expansion = match command.tool {
         ToolKind::Linker => Expansion::default(),

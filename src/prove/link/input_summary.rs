@@ -15,7 +15,7 @@ const MOST_NEEDS: usize = 50;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct LinkInput {
+pub(crate) struct LinkInput {
     /// As the command names it.
     pub name: String,
     /// Null when it is not found.
@@ -26,7 +26,7 @@ pub struct LinkInput {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct UnmetNeed {
+pub(crate) struct UnmetNeed {
     pub symbol: String,
     /// The input that has it, in a place or form that the linker cannot use.
     pub defined_by: Option<String>,

@@ -36,7 +36,7 @@ fn device_code(host: &Host, file: &Path) -> DeviceCode {
 }
 
 #[derive(Default)]
-pub struct ExpectedKernels {
+pub(super) struct ExpectedKernels {
     of_objects: Kernels,
     /// A repair may compile a source for other targets altogether, but not for fewer.
     of_sources: Kernels,
@@ -46,7 +46,7 @@ pub struct ExpectedKernels {
 }
 
 impl ExpectedKernels {
-    pub fn of(model: &Model, command: &Command) -> Self {
+    pub(super) fn of(model: &Model, command: &Command) -> Self {
         let named = command.arguments.iter().flat_map(targets::named_in);
         let asked: Vec<Capability> = named
             .chain(model.device_linked_for())
@@ -101,7 +101,7 @@ impl ExpectedKernels {
     }
 
     /// What a linked file lacks of them, in words.
-    pub fn lost_in(&self, host: &Host, output: &Path) -> Option<String> {
+    pub(super) fn lost_in(&self, host: &Host, output: &Path) -> Option<String> {
         let kept = in_machine_code(device_code(host, output).runnable());
         let mut expected = self.of_objects.clone();
         let keeps_the_sources_targets = !self.of_sources.is_disjoint(&kept);
@@ -119,7 +119,7 @@ impl ExpectedKernels {
 }
 
 /// What was seen of a link that worked.
-pub fn proof(host: &Host, model: &Model, output: &Path) -> String {
+pub(super) fn proof(host: &Host, model: &Model, output: &Path) -> String {
     let own_code = model
         .users_code()
         .filter(|part| !part.unit.is_device_link());

@@ -18,12 +18,12 @@ const ERRORS_SHOWN: usize = 4;
 const PROOF: &str =
     "it links, and Octave would find each of its libraries and symbols; it was not run";
 
-pub fn is_mkoctfile(words: &[String]) -> bool {
+pub(crate) fn is_mkoctfile(words: &[String]) -> bool {
     let program = words.first().and_then(|word| word.rsplit('/').next());
     program.is_some_and(|name| name.starts_with("mkoctfile"))
 }
 
-pub fn investigate(
+pub(crate) fn investigate(
     machine: &Machine,
     trial_dir: &mut TrialDir,
     words: &[String],

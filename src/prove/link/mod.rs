@@ -4,7 +4,7 @@
 mod expand;
 mod input_summary;
 mod kernels;
-pub mod mkoctfile;
+pub(crate) mod mkoctfile;
 mod modelling;
 mod steps;
 
@@ -14,7 +14,7 @@ use itertools::Itertools;
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
 
-pub use input_summary::LinkInput;
+pub(crate) use input_summary::LinkInput;
 
 use super::Investigation;
 use super::repair::{
@@ -41,7 +41,7 @@ const OPENING_LINES_SHOWN: usize = 6;
 const LIBRARIES_SHOWN: usize = 3;
 
 /// `compile_steps` are the commands that made the link's objects, where a build was watched.
-pub fn investigate(
+pub(crate) fn investigate(
     machine: &Machine,
     trial_dir: &mut TrialDir,
     command: &Command,

@@ -16,7 +16,7 @@ use crate::prove::trial::TrialDir;
 /// glibc's scripts are one deep; this only ends a circle.
 const DEEPEST_SCRIPT: usize = 4;
 
-pub fn model(
+pub(super) fn model(
     machine: &Machine,
     reader: &Reader,
     trial_dir: &TrialDir,

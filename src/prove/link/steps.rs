@@ -10,7 +10,7 @@ use crate::host::{Job, Outcome};
 use crate::observe::command::Command;
 use crate::prove::trial::TrialDir;
 
-pub struct LinkRun {
+pub(super) struct LinkRun {
     pub outcome: Outcome,
     pub failed_before_the_link: bool,
     /// The link as it was, or would have been, run.
@@ -27,7 +27,7 @@ enum StepEnding {
 
 /// Remembers the steps that have worked, so that a later round does not run them again.
 #[derive(Default)]
-pub struct StepRunner {
+pub(super) struct StepRunner {
     /// The link's word for each archive that has got an index.
     indexed: HashSet<String>,
     /// For each file that a step has made, by the link's word for it, that step.
@@ -38,7 +38,7 @@ pub struct StepRunner {
 
 impl StepRunner {
     /// `meanwhile` is done while the link runs.
-    pub fn run(
+    pub(super) fn run(
         &mut self,
         plan: &Plan,
         trial_dir: &mut TrialDir,
@@ -68,7 +68,7 @@ impl StepRunner {
     }
 
     /// A plan that lacks an earlier plan's step must get the user's own file again.
-    pub fn forget_other_steps(&mut self, plan: &Plan, trial_dir: &mut TrialDir) {
+    pub(super) fn forget_other_steps(&mut self, plan: &Plan, trial_dir: &mut TrialDir) {
         let steps = plan.recompiles.iter().chain(&plan.device_link);
         let archives = plan.indexed.iter().map(|archive| archive.word.clone());
         let own: HashSet<String> = steps

@@ -13,7 +13,7 @@ use crate::observe::messages::{self, Text};
 const ERRORS_SHOWN: usize = 3;
 
 /// `probes` are in the order of their specs.
-pub fn run(
+pub(super) fn run(
     runner: &ProbeRunner,
     setup: &Setup,
     is_tegra: bool,

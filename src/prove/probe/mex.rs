@@ -39,7 +39,11 @@ const USUAL_VARIABLES: [(&str, &str); 3] = [
 /// Enough to show what stops the probe.
 const ERRORS_SHOWN: usize = 3;
 
-pub fn run(machine: &Machine, inventory: &Inventory, verdict: &mut Verdict) -> Option<Probe> {
+pub(super) fn run(
+    machine: &Machine,
+    inventory: &Inventory,
+    verdict: &mut Verdict,
+) -> Option<Probe> {
     let matlab = inventory.matlab.first().filter(|_| inventory.is_live())?;
     let about = format!(
         "a CUDA MEX file for MATLAB {}, with its symbols checked",

@@ -21,7 +21,7 @@ use spec::{ProbeSpec, Setup};
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Status {
+pub(crate) enum Status {
     Passed,
     Failed,
     Skipped,
@@ -33,7 +33,7 @@ pub enum Status {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Probe {
+pub(crate) struct Probe {
     pub name: String,
     pub about: String,
     pub status: Status,
@@ -63,7 +63,7 @@ impl Probe {
 
 /// Runs every probe, side by side, and tells `progress` of all of them whenever one ends.
 /// What they show outranks what `verdict` took from tables.
-pub fn run(
+pub(crate) fn run(
     machine: &Machine,
     inventory: &Inventory,
     verdict: &mut Verdict,

@@ -163,7 +163,7 @@ impl<'a> Alternative<'a> {
 }
 
 /// The setup that the probes ran with, on its machine.
-pub struct Retrier<'a> {
+pub(super) struct Retrier<'a> {
     pub inventory: &'a Inventory,
     pub setup: &'a Setup<'a>,
     /// `--gpu` names a GPU that need not be the user's own.
@@ -171,7 +171,7 @@ pub struct Retrier<'a> {
 }
 
 impl<'a> Retrier<'a> {
-    pub fn explain_failures(&self, probes: &[Probe], verdict: &mut Verdict) {
+    pub(super) fn explain_failures(&self, probes: &[Probe], verdict: &mut Verdict) {
         let mut explained: Vec<CauseId> = Vec::new();
         for probe in probes
             .iter()
@@ -207,7 +207,7 @@ impl<'a> Retrier<'a> {
     }
 
     /// The probes call nvcc by its full path, so they do not show whether PATH would find it.
-    pub fn prove_path(&self, verdict: &mut Verdict) {
+    pub(super) fn prove_path(&self, verdict: &mut Verdict) {
         let Some(diagnosis) = verdict
             .diagnoses
             .iter_mut()

@@ -17,13 +17,13 @@ const DEADLINE: Duration = Duration::from_secs(90);
 const MOST_AT_ONCE: usize = 4;
 const MOST_OUTPUT: usize = 8000;
 
-pub struct ProbeRunner {
+pub(super) struct ProbeRunner {
     scratch: Scratch,
     steps: Mutex<HashMap<Vec<String>, Arc<OnceLock<Outcome>>>>,
 }
 
 impl ProbeRunner {
-    pub fn new() -> Result<Self, String> {
+    pub(super) fn new() -> Result<Self, String> {
         let scratch = Scratch::new().map_err(|why| why.to_string())?;
         for (name, text) in SOURCES {
             let place = scratch.path().parent().unwrap_or(scratch.path());
@@ -37,7 +37,7 @@ impl ProbeRunner {
         })
     }
 
-    pub fn file(&self, name: &str) -> PathBuf {
+    pub(super) fn file(&self, name: &str) -> PathBuf {
         self.scratch.path().join(name)
     }
 
@@ -79,7 +79,7 @@ impl ProbeRunner {
             .clone()
     }
 
-    pub fn run_commands(
+    pub(super) fn run_commands(
         &self,
         mut probe: Probe,
         commands: &[Vec<String>],
@@ -121,14 +121,14 @@ impl ProbeRunner {
         probe
     }
 
-    pub fn run(&self, spec: &ProbeSpec, setup: &Setup) -> Probe {
+    pub(super) fn run(&self, spec: &ProbeSpec, setup: &Setup) -> Probe {
         match setup.commands(spec) {
             Ok(commands) => self.run_commands(Probe::of(spec), &commands, &setup.environment),
             Err(why) => Probe::of(spec).skipped(why),
         }
     }
 
-    pub fn run_all(
+    pub(super) fn run_all(
         &self,
         specs: &[ProbeSpec],
         setup: &Setup,

@@ -16,7 +16,7 @@ macro_rules! sources {
     };
 }
 
-pub const SOURCES: [(&str, &str); 6] = sources!(
+pub(super) const SOURCES: [(&str, &str); 6] = sources!(
     "kernel.cu",
     "nested.cu",
     "main.c",
@@ -26,7 +26,7 @@ pub const SOURCES: [(&str, &str); 6] = sources!(
 );
 
 #[derive(Deserialize)]
-pub struct ProbeSpec {
+pub(super) struct ProbeSpec {
     pub name: String,
     pub about: String,
     #[serde(default)]
@@ -36,7 +36,7 @@ pub struct ProbeSpec {
     on_gpu: Vec<String>,
 }
 
-pub fn all() -> &'static [ProbeSpec] {
+pub(super) fn all() -> &'static [ProbeSpec] {
     #[derive(Deserialize)]
     struct File {
         probes: Vec<ProbeSpec>,
@@ -50,7 +50,7 @@ pub fn all() -> &'static [ProbeSpec] {
 
 /// What the probes are built with.
 #[derive(Clone)]
-pub struct Setup<'a> {
+pub(super) struct Setup<'a> {
     pub host: &'a Host,
     pub toolkit: &'a Toolkit,
     pub nvcc: PathBuf,
@@ -65,7 +65,7 @@ pub struct Setup<'a> {
 }
 
 impl<'a> Setup<'a> {
-    pub fn of(machine: &'a Machine, inventory: &'a Inventory) -> Result<Self, String> {
+    pub(super) fn of(machine: &'a Machine, inventory: &'a Inventory) -> Result<Self, String> {
         if !inventory.is_live() {
             return Err("nothing is run under --root".into());
         }
@@ -122,7 +122,7 @@ impl<'a> Setup<'a> {
     }
 
     /// Builds for the GPUs that the toolkit can, and otherwise for nvcc's default.
-    pub fn for_gpus(self, gpus: &[Capability]) -> Self {
+    pub(super) fn for_gpus(self, gpus: &[Capability]) -> Self {
         let release = self.toolkit.version.as_ref().and_then(cuda::release);
         // Before CUDA 11 the default target is too old for a kernel that launches kernels.
         let fallback = release
@@ -169,14 +169,14 @@ impl<'a> Setup<'a> {
     }
 
     /// The spec's commands, or why it is skipped.
-    pub fn commands(&self, spec: &ProbeSpec) -> Result<Vec<Vec<String>>, String> {
+    pub(super) fn commands(&self, spec: &ProbeSpec) -> Result<Vec<Vec<String>>, String> {
         if let Some(why) = self.no_gpu.filter(|_| spec.needs_gpu) {
             return Err(why.into());
         }
         self.filled(&spec.steps)
     }
 
-    pub fn commands_on_gpu(&self, spec: &ProbeSpec) -> Option<Vec<Vec<String>>> {
+    pub(super) fn commands_on_gpu(&self, spec: &ProbeSpec) -> Option<Vec<Vec<String>>> {
         self.filled(&spec.on_gpu).ok().filter(|all| !all.is_empty())
     }
 

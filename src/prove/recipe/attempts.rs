@@ -21,7 +21,7 @@ const MOST_ATTEMPTS: usize = 10;
 
 /// The ways to fix a fault in this project, the best first. Each differs from the view's recipe.
 /// `done` are the steps that this run's builds have completed, and `output` is what the last one printed.
-pub fn for_fault(
+pub(crate) fn for_fault(
     view: View,
     facts: &ProjectFacts,
     done: &[Command],
@@ -51,7 +51,7 @@ pub fn for_fault(
 }
 
 /// The same for one change, where no trial will show whether a guess is right.
-pub fn without_guesses(
+pub(crate) fn without_guesses(
     view: View,
     facts: &ProjectFacts,
     done: &[Command],
@@ -466,7 +466,7 @@ fn words_for_link(change: &Change, step: &Command) -> Option<Vec<String>> {
 }
 
 /// Whether what a step made must be made again after a change.
-pub fn bears_on(change: &Change, step: &Command, facts: &ProjectFacts) -> bool {
+pub(crate) fn bears_on(change: &Change, step: &Command, facts: &ProjectFacts) -> bool {
     match change {
         Change::SwitchToolkit(_) => facts.is_of_other_toolkit(step),
         Change::Recompile {

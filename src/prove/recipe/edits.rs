@@ -14,19 +14,19 @@ use crate::diagnose::remedy::LineEdit;
 use crate::host::Host;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct EditedFile {
+pub(crate) struct EditedFile {
     pub original: Arc<[u8]>,
     pub content: Arc<[u8]>,
 }
 
 /// By each file's real path.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Edits(pub BTreeMap<PathBuf, EditedFile>);
+pub(crate) struct Edits(pub BTreeMap<PathBuf, EditedFile>);
 
 impl Edits {
     /// Nothing if a file lies outside `top`, or a line is not text. The lines are numbered as the
     /// files read under `seen_in`.
-    pub fn with(
+    pub(crate) fn with(
         &self,
         host: &Host,
         top: &Path,
@@ -77,7 +77,7 @@ impl Edits {
     }
 
     /// The lines that read otherwise than in `earlier`, numbered as in the user's own files.
-    pub fn lines_since(&self, earlier: &Self, top: &Path) -> Vec<LineEdit> {
+    pub(crate) fn lines_since(&self, earlier: &Self, top: &Path) -> Vec<LineEdit> {
         let mut lines = Vec::new();
         for (path, file) in &self.0 {
             let known = earlier
@@ -98,7 +98,7 @@ impl Edits {
     }
 
     /// The lines of the user's own files that read otherwise than in `earlier`, in the smallest groups.
-    pub fn places_since(&self, earlier: &Self) -> Vec<(PathBuf, Range<usize>)> {
+    pub(crate) fn places_since(&self, earlier: &Self) -> Vec<(PathBuf, Range<usize>)> {
         let mut places = Vec::new();
         for (path, file) in &self.0 {
             let known = earlier
@@ -116,7 +116,7 @@ impl Edits {
     }
 
     /// Gives one of those places its own text again.
-    pub fn take_back(&mut self, path: &Path, place: &Range<usize>) {
+    pub(crate) fn take_back(&mut self, path: &Path, place: &Range<usize>) {
         if let Some(file) = self.0.get_mut(path) {
             let mut lines: Vec<Vec<u8>> = lines_of(&file.original)
                 .into_iter()
@@ -136,13 +136,13 @@ impl Edits {
     }
 
     /// The patch for a report, which quotes no line around an edit that holds a secret or is not UTF-8.
-    pub fn patch(&self, top: &Path) -> Option<String> {
+    pub(crate) fn patch(&self, top: &Path) -> Option<String> {
         let may_quote = |line: &[u8]| str::from_utf8(line).is_ok_and(|line| !holds_secret(line));
         Some(String::from_utf8_lossy(&self.patch_quoting(top, may_quote)?).into_owned())
     }
 
     /// The patch for a file, which `git apply` takes whatever stands around an edit.
-    pub fn patch_file(&self, top: &Path) -> Option<Vec<u8>> {
+    pub(crate) fn patch_file(&self, top: &Path) -> Option<Vec<u8>> {
         self.patch_quoting(top, |_| true)
     }
 

@@ -2,13 +2,13 @@
 //!
 //! `attempts` turns a change that a rule asks for into the recipes that may make it.
 
-pub mod attempts;
-pub mod edits;
+pub(super) mod attempts;
+pub(super) mod edits;
 mod patch;
 mod rewriters;
 mod settings;
 mod target_numbers;
-pub mod top;
+pub(super) mod top;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -33,7 +33,7 @@ enum Value {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Recipe {
+pub(super) struct Recipe {
     environment: BTreeMap<String, Value>,
     /// What an earlier build or configure left, and must go first.
     pub stale: BTreeSet<PathBuf>,
@@ -45,7 +45,7 @@ pub struct Recipe {
 }
 
 /// The smallest piece of a repair that can be left out by itself.
-pub enum Part {
+pub(super) enum Part {
     /// Neighbouring lines of a file, as indexes into the user's own version.
     Lines(PathBuf, Range<usize>),
     Variable(String),
@@ -57,7 +57,7 @@ pub enum Part {
 
 impl Part {
     /// Those that a maintainer would mind most come first.
-    pub fn rank(&self) -> u8 {
+    pub(super) fn rank(&self) -> u8 {
         match self {
             Self::Lines(..) => 0,
             Self::Variable(_) | Self::Directory(..) => 1,
@@ -65,7 +65,7 @@ impl Part {
         }
     }
 
-    pub fn in_words(&self, top: &Path) -> String {
+    pub(super) fn in_words(&self, top: &Path) -> String {
         match self {
             Self::Lines(file, lines) => {
                 format!("change {}:{}", relative(file, top), lines.start + 1)
@@ -78,7 +78,7 @@ impl Part {
 }
 
 impl Recipe {
-    pub fn of_command(words: &[String]) -> Self {
+    pub(super) fn of_command(words: &[String]) -> Self {
         let mut script = Script::of_words(words);
         for call in &mut script.calls {
             // The command is run again, and must then pass its own mkdir.
@@ -94,25 +94,25 @@ impl Recipe {
         }
     }
 
-    pub fn changed(&self, change: impl FnOnce(&mut Self)) -> Self {
+    pub(super) fn changed(&self, change: impl FnOnce(&mut Self)) -> Self {
         let mut recipe = self.clone();
         change(&mut recipe);
         recipe
     }
 
-    pub fn without_build_isolation(&self) -> Self {
+    fn without_build_isolation(&self) -> Self {
         self.changed(|recipe| {
             let installs = recipe.script.calls.iter_mut().filter(|it| is_install(it));
             installs.for_each(|call| call.push(NO_ISOLATION));
         })
     }
 
-    pub fn export(&mut self, name: &str, value: impl ToString) {
+    pub(super) fn export(&mut self, name: &str, value: impl ToString) {
         self.environment
             .insert(name.into(), Value::Text(value.to_string()));
     }
 
-    pub fn prepend(&mut self, name: &str, directory: &Path) {
+    pub(super) fn prepend(&mut self, name: &str, directory: &Path) {
         let value = self
             .environment
             .entry(name.into())
@@ -127,7 +127,7 @@ impl Recipe {
     }
 
     /// Adds to a variable of flags, and keeps the user's own.
-    pub fn append_flag(&mut self, host: &Host, name: &str, flag: &str) {
+    pub(super) fn append_flag(&mut self, host: &Host, name: &str, flag: &str) {
         match self.variable(host, name) {
             Some(flags) if flags.contains(flag) => {}
             Some(flags) => self.export(name, format!("{flags} {flag}")),
@@ -136,7 +136,7 @@ impl Recipe {
     }
 
     /// A variable as the build gets it.
-    pub fn variable(&self, host: &Host, name: &str) -> Option<String> {
+    pub(super) fn variable(&self, host: &Host, name: &str) -> Option<String> {
         match self.environment.get(name) {
             Some(Value::Text(text)) => Some(text.clone()),
             Some(Value::Directories(list)) => Some(
@@ -150,12 +150,12 @@ impl Recipe {
     }
 
     /// Those that differ from the user's.
-    pub fn variables(&self, host: &Host) -> Vec<(String, String)> {
+    pub(super) fn variables(&self, host: &Host) -> Vec<(String, String)> {
         let with_value = |name: &String| Some((name.clone(), self.variable(host, name)?));
         self.environment.keys().filter_map(with_value).collect()
     }
 
-    pub fn exports(&self) -> Vec<String> {
+    pub(super) fn exports(&self) -> Vec<String> {
         self.environment
             .iter()
             .map(|(name, value)| format!("export {}", value.assignment(name)))
@@ -163,7 +163,7 @@ impl Recipe {
     }
 
     /// The whole build, as lines for a shell in `top`. `start` is the user's directory.
-    pub fn commands(&self, top: &Path, start: &Path) -> Vec<String> {
+    pub(super) fn commands(&self, top: &Path, start: &Path) -> Vec<String> {
         let mut commands = self.exports();
         if !self.stale.is_empty() {
             let files = self.stale.iter().map(|file| operand(file, top));
@@ -180,7 +180,7 @@ impl Recipe {
     }
 
     /// What this one sets and removes that `earlier` does not, in words.
-    pub fn settings_since(&self, earlier: &Self, top: &Path) -> Vec<String> {
+    pub(super) fn settings_since(&self, earlier: &Self, top: &Path) -> Vec<String> {
         let is_new =
             |(name, value): &(&String, &Value)| earlier.environment.get(*name) != Some(value);
         let exported = self
@@ -218,7 +218,7 @@ impl Recipe {
     }
 
     /// What this one has and `earlier` lacks.
-    pub fn parts_since(&self, earlier: &Self) -> Vec<Part> {
+    pub(super) fn parts_since(&self, earlier: &Self) -> Vec<Part> {
         let mut parts = Vec::new();
         for (name, value) in &self.environment {
             match (value, earlier.environment.get(name)) {
@@ -245,7 +245,7 @@ impl Recipe {
     }
 
     /// A word that took the place of one of the user's `own` gives that place back.
-    pub fn without(&self, part: &Part, own: &Self) -> Self {
+    pub(super) fn without(&self, part: &Part, own: &Self) -> Self {
         self.changed(|recipe| match part {
             Part::Lines(file, lines) => recipe.edits.take_back(file, lines),
             Part::Variable(name) => drop(recipe.environment.remove(name)),
@@ -270,7 +270,7 @@ impl Recipe {
     }
 
     /// Whether the two differ in their commands' words and in files alone.
-    pub fn has_environment_of(&self, other: &Self) -> bool {
+    pub(super) fn has_environment_of(&self, other: &Self) -> bool {
         self.environment == other.environment && self.stale == other.stale
     }
 }
@@ -285,7 +285,7 @@ impl Value {
 }
 
 /// The assignment that puts directories first in a list.
-pub fn prepending(name: &str, directories: &[PathBuf]) -> String {
+pub(super) fn prepending(name: &str, directories: &[PathBuf]) -> String {
     let list = directories.iter().join(":");
     match name {
         "PATH" => format!("PATH={}:$PATH", quote(&list)),

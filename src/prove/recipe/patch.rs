@@ -8,7 +8,7 @@ use crate::base::Path;
 const CONTEXT_LINES: usize = 3;
 
 /// The context stops short of any unchanged line that `may_quote` rejects.
-pub fn of(name: &Path, old: &[u8], new: &[u8], may_quote: fn(&[u8]) -> bool) -> Vec<u8> {
+pub(super) fn of(name: &Path, old: &[u8], new: &[u8], may_quote: fn(&[u8]) -> bool) -> Vec<u8> {
     let lines = |text| <[u8]>::split_inclusive(text, |byte| *byte == b'\n').collect::<Vec<_>>();
     let (old, new) = (lines(old), lines(new));
     // patch takes a name with spaces only if a tab ends it.

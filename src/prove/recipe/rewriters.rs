@@ -8,15 +8,15 @@ use crate::diagnose::project::sources::standard_in;
 use crate::diagnose::project::toolkit_paths::ToolkitPaths;
 
 /// From what leads up to a text in its statement, such as `ARCH=`, and the text, to the new text.
-pub type Rewriter<'a> = Box<dyn Fn(&str, &str) -> String + 'a>;
+pub(super) type Rewriter<'a> = Box<dyn Fn(&str, &str) -> String + 'a>;
 
 /// `evidence` holds the build's commands and messages.
-pub fn toolkit<'a>(paths: ToolkitPaths<'a>, evidence: &'a str) -> Rewriter<'a> {
+pub(super) fn toolkit<'a>(paths: ToolkitPaths<'a>, evidence: &'a str) -> Rewriter<'a> {
     Box::new(move |before, text| paths.rewrite(before, text, evidence))
 }
 
 /// Each target that `is_old`, where the text shows that a number is a target.
-pub fn targets<'a>(
+pub(super) fn targets<'a>(
     numbers: &'a TargetNumbers,
     is_old: impl Fn(Target) -> bool + 'a,
     new: Target,
@@ -25,7 +25,7 @@ pub fn targets<'a>(
 }
 
 /// A value that is nothing but numbers, whatever its name. Only a trial tells whether they are targets.
-pub fn plain_numbers<'a>(is_old: impl Fn(Target) -> bool + 'a, new: Target) -> Rewriter<'a> {
+pub(super) fn plain_numbers<'a>(is_old: impl Fn(Target) -> bool + 'a, new: Target) -> Rewriter<'a> {
     let only_numbers = regex!(
         r#"(?:=|\(\s*\w+\s|:\s)[\s"'(\[]*(?:[0-9.]+[af]?[\s;,"']*)+[\s"')\];,]*(?:CACHE .*|#.*)?$"#
     );
@@ -38,7 +38,7 @@ pub fn plain_numbers<'a>(is_old: impl Fn(Target) -> bool + 'a, new: Target) -> R
 }
 
 /// The words by which a build asks the GPU for its target, or takes every one that it knows.
-pub fn detection<'a>(new: Target) -> Rewriter<'a> {
+pub(super) fn detection<'a>(new: Target) -> Rewriter<'a> {
     Box::new(move |before, text| {
         let statement = format!("{before}{text}");
         if !regex!(r"(?i)arch|gencode").is_match(&statement) || statement.contains("-march") {
@@ -55,7 +55,7 @@ pub fn detection<'a>(new: Target) -> Rewriter<'a> {
 }
 
 /// The last part of a path, be that written out or joined in Python.
-pub fn directory_name<'a>(old: &str, new: &str) -> Rewriter<'a> {
+pub(super) fn directory_name<'a>(old: &str, new: &str) -> Rewriter<'a> {
     let old = regex::escape(old);
     let pattern = Regex::new(&format!(
         r#"(/|/ ?["']){old}($|[^\w.+-])|(, ?["']){old}(["']\))"#
@@ -69,7 +69,7 @@ pub fn directory_name<'a>(old: &str, new: &str) -> Rewriter<'a> {
 }
 
 /// A flag or a program. An empty `new` removes it.
-pub fn word<'a>(old: &str, new: &str) -> Rewriter<'a> {
+pub(super) fn word<'a>(old: &str, new: &str) -> Rewriter<'a> {
     let pattern = Regex::new(&format!(
         r"(^|[^\w+./-]){}($|[^\w.+-])",
         regex::escape(old).replace(' ', "[ =]+")
@@ -87,7 +87,7 @@ pub fn word<'a>(old: &str, new: &str) -> Rewriter<'a> {
 }
 
 /// A program whose name is put together from a text and variables, such as `g++$(SUFFIX)` for g++-5.
-pub fn assembled_word<'a>(old: &'a str, new: &'a str) -> Rewriter<'a> {
+pub(super) fn assembled_word<'a>(old: &'a str, new: &'a str) -> Rewriter<'a> {
     let assembled = regex!(r"(^|[\s=])([\w/.+-]{3,})(?:\$[({]\w+[)}])+($|\s)");
     Box::new(move |_, text| {
         let with_new = |found: &regex::Captures| match old.starts_with(&found[2]) {
@@ -99,7 +99,7 @@ pub fn assembled_word<'a>(old: &'a str, new: &'a str) -> Rewriter<'a> {
 }
 
 /// Every older C++ standard, in the spellings of compilers and of CMake.
-pub fn standard<'a>(needed: u32) -> Rewriter<'a> {
+pub(super) fn standard<'a>(needed: u32) -> Rewriter<'a> {
     let spelling =
         regex!(r"(std[= ]+'?(?:c|gnu)\+\+|(?:CUDA|CXX)_STANDARD[ =]+|(?:cuda|cxx)_std_)(\w\w)\b");
     Box::new(move |_, text| {
@@ -112,7 +112,7 @@ pub fn standard<'a>(needed: u32) -> Rewriter<'a> {
 }
 
 /// Adds a flag to each line that calls nvcc.
-pub fn nvcc_flag<'a>(flag: &str) -> Rewriter<'a> {
+pub(super) fn nvcc_flag<'a>(flag: &str) -> Rewriter<'a> {
     let call = regex!(r#"^\s*[@-]?(?:\S*/)?(?:nvcc|"?\$[({]?\w*NVCC[)}]?"?)\s"#);
     let flag = flag.to_owned();
     Box::new(move |before, text| match call.find(text) {
@@ -124,7 +124,7 @@ pub fn nvcc_flag<'a>(flag: &str) -> Rewriter<'a> {
 }
 
 /// Adds a flag to each line on which the host's compiler compiles.
-pub fn host_flag<'a>(flag: &str) -> Rewriter<'a> {
+pub(super) fn host_flag<'a>(flag: &str) -> Rewriter<'a> {
     // `install -c` and `sh -c` have the same option, so the line must name a compiler before it.
     let call = regex!(concat!(
         r#"(?:^|[\s@"/-])(?:(?:[gc]\+\+|g?cc|clang(?:\+\+)?|mpi(?:cc|cxx|c\+\+))(?:-[\d.]+)?"#,

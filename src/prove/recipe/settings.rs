@@ -32,7 +32,7 @@ enum Setting<'s> {
     Line(LineEdit),
 }
 
-pub struct Settings<'a> {
+pub(super) struct Settings<'a> {
     pub view: View<'a>,
     pub systems: &'a [Box<dyn BuildSystem + 'a>],
     /// The build's commands and messages, which show what it really uses.
@@ -41,7 +41,7 @@ pub struct Settings<'a> {
 
 impl<'a> Settings<'a> {
     /// `done` are the steps that have worked, and `output` is what the last build printed.
-    pub fn new(
+    pub(super) fn new(
         view: View<'a>,
         systems: &'a Systems<'a>,
         done: &[Command],
@@ -66,7 +66,7 @@ impl<'a> Settings<'a> {
     }
 
     /// The smallest change first: no edit at all; edits for what no variable reaches; edits alone.
-    pub fn all_rewritten(&self, rewriter: &Rewriter) -> Vec<Recipe> {
+    pub(super) fn all_rewritten(&self, rewriter: &Rewriter) -> Vec<Recipe> {
         let settings = self.changed_by(rewriter);
         let is_line = |setting: &&Setting| matches!(setting, Setting::Line(_));
         let is_variable = |setting: &&Setting| matches!(setting, Setting::Variable { .. });
@@ -93,7 +93,7 @@ impl<'a> Settings<'a> {
     }
 
     /// For a rewriter that may hit the wrong setting: a recipe for each one alone.
-    pub fn each_rewritten(&self, rewriter: &Rewriter) -> Vec<Recipe> {
+    pub(super) fn each_rewritten(&self, rewriter: &Rewriter) -> Vec<Recipe> {
         self.changed_by(rewriter)
             .iter()
             .filter_map(|setting| self.with(&[setting]))

@@ -6,7 +6,7 @@ use crate::base::text::capture;
 use crate::base::{Target, regex};
 
 /// What the build files show of where they keep targets.
-pub struct TargetNumbers {
+pub(super) struct TargetNumbers {
     /// The variables whose values end up after `sm_` or `compute_`.
     variables: HashSet<String>,
     /// The variables whose values become macros of the program. Such a name may only sound like a target.
@@ -14,7 +14,7 @@ pub struct TargetNumbers {
 }
 
 impl TargetNumbers {
-    pub fn of<'t>(texts: impl IntoIterator<Item = &'t str>) -> Self {
+    pub(super) fn of<'t>(texts: impl IntoIterator<Item = &'t str>) -> Self {
         let after_prefix = regex!(r#"(?:\b(?:sm|compute)_|CUDA_ARCHITECTURES\s+"?)\$+[({]?(\w+)"#);
         let loop_over =
             regex!(r"\bfor(?:each)?[ (]+(\w+)(?:, *| +(?:in|IN LISTS) +| +)\$?[({]?([A-Za-z_]\w*)");
@@ -40,7 +40,7 @@ impl TargetNumbers {
     }
 
     /// The text with `new` for each target that `is_old`. `before` is what leads up to the text in its statement.
-    pub fn replace_where(
+    pub(super) fn replace_where(
         &self,
         before: &str,
         text: &str,
@@ -88,7 +88,7 @@ fn is_row_of_table(line: &str) -> bool {
 }
 
 /// `9.0` for sm_90.
-pub fn dotted(target: Target) -> String {
+pub(super) fn dotted(target: Target) -> String {
     format!(
         "{}.{}",
         target.capability.major(),
@@ -97,7 +97,11 @@ pub fn dotted(target: Target) -> String {
 }
 
 /// Replaces each number, with or without a dot, that `is_old` given the text before it.
-pub fn replace_numbers(text: &str, is_old: impl Fn(&str, Target) -> bool, new: Target) -> String {
+pub(super) fn replace_numbers(
+    text: &str,
+    is_old: impl Fn(&str, Target) -> bool,
+    new: Target,
+) -> String {
     let replaced = regex!(r"[0-9][\w./]*").replace_all(text, |found: &regex::Captures| {
         let number = found.get_match();
         let is_well_formed = regex!(r"^[1-9][0-9]?\.?[0-9][af]?$").is_match(number.as_str());

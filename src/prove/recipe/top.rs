@@ -10,7 +10,7 @@ const SYSTEM_DIRECTORIES: [&str; 4] = ["/usr", "/opt", "/etc", "/nix"];
 
 /// The project's top and the user's directory. Each has a real path, and the one that the user's shell
 /// shows, which may lead through a link. CMake builds everything again if it is given another path.
-pub struct Places {
+pub(crate) struct Places {
     pub top: PathBuf,
     pub start: PathBuf,
     pub typed_top: PathBuf,
@@ -18,7 +18,7 @@ pub struct Places {
 }
 
 impl Places {
-    pub fn new(host: &Host, top: PathBuf, start: PathBuf) -> Self {
+    pub(crate) fn new(host: &Host, top: PathBuf, start: PathBuf) -> Self {
         let leads_to = |typed: &Path, real: &Path| {
             typed.is_absolute() && host.resolve(typed).as_deref() == Some(real)
         };
@@ -37,7 +37,7 @@ impl Places {
     }
 
     /// The whole build, as lines for a shell in `typed_top`. The last one is the user's own line.
-    pub fn commands(&self, recipe: &Recipe) -> Vec<String> {
+    pub(crate) fn commands(&self, recipe: &Recipe) -> Vec<String> {
         match self.typed_start.strip_prefix(&self.typed_top) {
             Ok(way) => recipe.commands(&self.top, &self.top.join(way)),
             Err(_) => recipe.commands(&self.top, &self.typed_start),
@@ -46,7 +46,11 @@ impl Places {
 }
 
 /// The root of its version control, or else the common parent of its build files.
-pub fn find<'f>(host: &Host, start: &Path, build_files: impl Iterator<Item = &'f Path>) -> PathBuf {
+pub(crate) fn find<'f>(
+    host: &Host,
+    start: &Path,
+    build_files: impl Iterator<Item = &'f Path>,
+) -> PathBuf {
     let directories: Vec<&Path> = build_files
         .filter(|file| !is_systems(file, start))
         .filter_map(Path::parent)

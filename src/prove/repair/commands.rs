@@ -7,14 +7,17 @@ use crate::diagnose::remedy::{Change, Plan, Remedy, Tried};
 use crate::diagnose::{Diagnosis, Fault};
 use crate::observe::inventory::Machine;
 
-pub fn changed(plan: &Plan, change: &Change, machine: &Machine) -> Plan {
+pub(crate) fn changed(plan: &Plan, change: &Change, machine: &Machine) -> Plan {
     let mut plan = plan.clone();
     change.apply(&mut plan, machine);
     plan
 }
 
 /// An attempt for each change to the command that an error asks for.
-pub fn attempts<Setup>(fault: &Fault, apply: impl Fn(&Change) -> Setup) -> Vec<Attempt<Setup>> {
+pub(crate) fn attempts<Setup>(
+    fault: &Fault,
+    apply: impl Fn(&Change) -> Setup,
+) -> Vec<Attempt<Setup>> {
     let changes = fault
         .changes()
         .filter(|change| fault.is_error() && change.changes_a_command());
@@ -27,7 +30,7 @@ pub fn attempts<Setup>(fault: &Fault, apply: impl Fn(&Change) -> Setup) -> Vec<A
 }
 
 /// The repair without each of its changes in turn. The others are made again, from the user's command on.
-pub fn reductions<Setup: Clone>(
+pub(crate) fn reductions<Setup: Clone>(
     start: &Setup,
     cures: &[Cure<Setup>],
     apply: impl Fn(&Setup, &Change) -> Setup,
@@ -53,7 +56,7 @@ pub fn reductions<Setup: Clone>(
 
 /// The findings and the repair of a search. `commands` are those of its last setup, and `proof` is what
 /// was seen if they worked.
-pub fn conclude<Setup, Proof>(
+pub(crate) fn conclude<Setup, Proof>(
     outcome: Outcome<Setup, Proof>,
     directory: String,
     commands: Vec<String>,

@@ -19,7 +19,7 @@ use crate::diagnose::remedy::Change;
 /// All fixes together.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Repair {
+pub(crate) struct Repair {
     pub directory: String,
     pub commands: Vec<String>,
     /// Of `fix`: the edits, for `patch -p1` or `git apply` in the directory.
@@ -32,7 +32,7 @@ pub struct Repair {
 }
 
 #[derive(Default)]
-pub struct Investigation {
+pub(crate) struct Investigation {
     pub verdict: Verdict,
     pub repair: Option<Repair>,
     pub inputs: Vec<LinkInput>,

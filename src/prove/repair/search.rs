@@ -12,13 +12,13 @@ use crate::diagnose::Fault;
 /// An attempt that is rejected without a trial costs little, so attempts need a limit of their own.
 const MOST_ATTEMPTS: usize = 300;
 
-pub enum Ending<Proof> {
+pub(crate) enum Ending<Proof> {
     Works(Proof),
     /// With the faults of the last trial.
     Stuck(Vec<Fault>),
 }
 
-pub struct Outcome<Setup, Proof> {
+pub(crate) struct Outcome<Setup, Proof> {
     pub cures: Vec<Cure<Setup>>,
     pub setup: Setup,
     pub ending: Ending<Proof>,
@@ -29,7 +29,7 @@ pub struct Outcome<Setup, Proof> {
 }
 
 /// Repairs a subject from the user's own setup. `faults` are those of that setup, if they are known already.
-pub fn repair<S: Subject>(
+pub(crate) fn repair<S: Subject>(
     subject: &mut S,
     start: S::Setup,
     faults: Option<Vec<Fault>>,

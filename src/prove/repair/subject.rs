@@ -7,14 +7,14 @@ use crate::diagnose::remedy::Change;
 
 /// One way to make a change, as the setup that the next trial would get.
 #[derive(Clone)]
-pub struct Attempt<Setup> {
+pub(crate) struct Attempt<Setup> {
     pub change: Change,
     pub setup: Setup,
 }
 
 /// A change that the loop has made, with the faults that it is to fix.
 #[derive(Clone)]
-pub struct Cure<Setup> {
+pub(crate) struct Cure<Setup> {
     /// The user's own faults.
     pub faults: Vec<Fault>,
     /// Those that only an earlier change has caused.
@@ -27,13 +27,13 @@ pub struct Cure<Setup> {
 }
 
 impl<Setup> Cure<Setup> {
-    pub fn all_faults(&self) -> impl Iterator<Item = &Fault> {
+    pub(crate) fn all_faults(&self) -> impl Iterator<Item = &Fault> {
         self.faults.iter().chain(&self.follow_ups)
     }
 }
 
 /// How a trial has ended.
-pub enum Trial<Setup, Proof> {
+pub(crate) enum Trial<Setup, Proof> {
     Works(Proof),
     Fails(Vec<Fault>),
     /// The cure with this index does harm. `instead` is a milder setup for it, which is tried first.
@@ -44,7 +44,7 @@ pub enum Trial<Setup, Proof> {
 }
 
 /// A repair that works, less one of its parts.
-pub struct Reduction<Setup> {
+pub(crate) struct Reduction<Setup> {
     /// That part in words, such as "Add -lm".
     pub part: String,
     /// The round in which that part was added.
@@ -56,7 +56,7 @@ pub struct Reduction<Setup> {
 impl<Setup> Reduction<Setup> {
     /// Notes that a whole cure is gone, and gives its faults to the later cure that has fixed them too.
     /// If there is none, they did no harm, and are not reported.
-    pub fn inherit(&mut self, dropped: &Cure<Setup>) {
+    pub(crate) fn inherit(&mut self, dropped: &Cure<Setup>) {
         let has_failed_alone = self.cures.iter().all(|cure| cure.round != dropped.round);
         let is_same = |fault: &Fault| dropped.faults.iter().any(|it| it.is_same_fault(fault));
         // The best heir has met the same fault again. The next best was taken for a mere follow-up.
@@ -80,7 +80,7 @@ impl<Setup> Reduction<Setup> {
 /// Something that can be repaired: a compile, a link, a probe or a project.
 ///
 /// The first three methods are all that a simple subject needs.
-pub trait Subject {
+pub(crate) trait Subject {
     /// All that one trial is run with, such as a command, or the settings and edits of a project.
     type Setup: Clone + PartialEq;
     /// What is known of a trial that works.
@@ -173,7 +173,7 @@ pub trait Subject {
 }
 
 /// The files of a subject whose trials build on each other's results.
-pub trait Files<Setup> {
+pub(crate) trait Files<Setup> {
     /// Remembers the files as they are now, and gives a number for that state.
     fn mark(&mut self) -> io::Result<usize>;
 

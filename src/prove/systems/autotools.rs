@@ -8,7 +8,7 @@ use crate::base::{PathBuf, regex};
 use crate::observe::script::Call;
 use crate::prove::recipe::Recipe;
 
-pub struct Autotools<'a> {
+pub(super) struct Autotools<'a> {
     view: View<'a>,
     /// Where configure runs.
     build: PathBuf,
@@ -26,7 +26,7 @@ fn is_configure(call: &Call) -> bool {
 }
 
 impl<'a> Autotools<'a> {
-    pub fn of(view: View<'a>) -> Option<Self> {
+    pub(super) fn of(view: View<'a>) -> Option<Self> {
         view.calls()
             .into_iter()
             .filter(|(call, _)| is_configure(call))
@@ -52,7 +52,7 @@ impl<'a> Autotools<'a> {
     }
 
     /// The files that configure writes.
-    pub fn outputs(&self) -> Vec<PathBuf> {
+    pub(super) fn outputs(&self) -> Vec<PathBuf> {
         let status = self.build.join("config.status");
         let text = self.view.host.read_text(&status).unwrap_or_default();
         let lists = regex!(r#"(?m)^config_(?:files|headers)="([^"]*)""#).captures_iter(&text);

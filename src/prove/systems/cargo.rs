@@ -8,7 +8,7 @@ use crate::prove::recipe::Recipe;
 
 /// Cargo takes its flags from only one place. RUSTFLAGS would silence those of the project's own
 /// configuration, so a project that has any gets a line in its build script.
-pub fn linking(
+pub(super) fn linking(
     view: View,
     scripts: &[BuildFile],
     words: &[String],

@@ -24,7 +24,7 @@ const TARGETS: &str = "meson-info/intro-targets.json";
 /// Each language's variable for its compiler, and the compiler that Meson takes without it.
 const HOST_COMPILERS: [(&str, &str, &str); 2] = [("c", "CC", "cc"), ("cpp", "CXX", "c++")];
 
-pub struct Meson<'a> {
+pub(super) struct Meson<'a> {
     view: View<'a>,
     source: PathBuf,
     build: PathBuf,
@@ -42,7 +42,7 @@ fn is_setup(call: &Call) -> bool {
 }
 
 impl<'a> Meson<'a> {
-    pub fn of(view: View<'a>) -> Option<Self> {
+    pub(super) fn of(view: View<'a>) -> Option<Self> {
         let is_build =
             |directory: &PathBuf| view.host.is_directory(directory.join("meson-private"));
         let mut places = Vec::new();

@@ -12,7 +12,7 @@ mod shell_links;
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
-pub use self::cmake::Cmake;
+pub(super) use self::cmake::Cmake;
 use super::recipe::Recipe;
 use crate::base::text::capture;
 use crate::base::{Path, PathBuf, regex};
@@ -30,11 +30,11 @@ use crate::observe::script::{Call, normal};
 const LARGEST_FILE: u64 = 1 << 20;
 
 /// The files in which configure steps remember their results, each with what it held before the run.
-pub type Configuration = BTreeMap<PathBuf, Option<Vec<u8>>>;
+pub(super) type Configuration = BTreeMap<PathBuf, Option<Vec<u8>>>;
 
 /// A build tool or a script's interpreter, as a build ran it.
 #[derive(Clone, Debug)]
-pub struct Invocation {
+pub(super) struct Invocation {
     pub call: Call,
     pub directory: PathBuf,
     /// What differs from the user's.
@@ -42,7 +42,7 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    pub fn of(started: &Started) -> Option<Self> {
+    pub(super) fn of(started: &Started) -> Option<Self> {
         let call = Call::new(started.words);
         let tools =
             regex!(r"^(?:g?make|cmake|ninja|meson|qmake.*|cargo|pip.*|python.*|(?:ba|da|z)?sh)$");
@@ -60,7 +60,7 @@ impl Invocation {
     }
 
     /// Whether the two are the same run of the same tool, but for their settings.
-    pub fn is_like(&self, other: &Self) -> bool {
+    pub(super) fn is_like(&self, other: &Self) -> bool {
         let plain = |one: &Self| {
             one.call
                 .words()
@@ -74,7 +74,7 @@ impl Invocation {
 
 /// The project as it stands on disk under one recipe.
 #[derive(Clone, Copy)]
-pub struct View<'a> {
+pub(super) struct View<'a> {
     pub host: &'a Host,
     pub top: &'a Path,
     /// The user's directory.
@@ -87,7 +87,7 @@ pub struct View<'a> {
 
 impl View<'_> {
     /// The calls of the user's command and those that were seen, each with its directory.
-    pub fn calls(&self) -> Vec<(&Call, PathBuf)> {
+    pub(super) fn calls(&self) -> Vec<(&Call, PathBuf)> {
         let seen = self
             .invocations
             .iter()
@@ -101,13 +101,13 @@ impl View<'_> {
     }
 
     /// What a file of the configuration held before the run. Nothing if the user had no such file.
-    pub fn users_own(&self, file: &Path) -> Option<String> {
+    pub(super) fn users_own(&self, file: &Path) -> Option<String> {
         let content = self.configuration.get(file)?.as_ref()?;
         Some(String::from_utf8_lossy(content).into_owned())
     }
 
     /// Nothing for a file that is absent, or too large to be written by hand.
-    pub fn read(&self, path: &Path) -> Option<BuildFile> {
+    pub(super) fn read(&self, path: &Path) -> Option<BuildFile> {
         let path = self.host.resolve(normal(path))?;
         self.host.size(&path).filter(|size| *size <= LARGEST_FILE)?;
         let text = self.host.read_text(&path)?;
@@ -115,7 +115,7 @@ impl View<'_> {
     }
 
     /// The files of these names in a directory and below it, apart from those of build directories.
-    pub fn read_below(&self, directory: &Path, names: &[&str]) -> Vec<BuildFile> {
+    fn read_below(&self, directory: &Path, names: &[&str]) -> Vec<BuildFile> {
         let patterns = ["", "*/", "*/*/", "*/*/*/"]
             .iter()
             .flat_map(|depth| names.iter().map(move |name| format!("{depth}{name}")));
@@ -133,7 +133,7 @@ impl View<'_> {
     }
 
     /// Nothing if one of the lines cannot be edited.
-    pub fn edited(&self, recipe: &Recipe, lines: &[LineEdit]) -> Option<Recipe> {
+    pub(super) fn edited(&self, recipe: &Recipe, lines: &[LineEdit]) -> Option<Recipe> {
         let edits = recipe
             .edits
             .with(self.host, self.top, lines, &self.recipe.edits)?;
@@ -142,7 +142,7 @@ impl View<'_> {
 }
 
 #[derive(Clone, Debug)]
-pub struct BuildFile {
+pub(super) struct BuildFile {
     pub path: PathBuf,
     pub text: String,
     /// The byte at which each line begins.
@@ -150,7 +150,7 @@ pub struct BuildFile {
 }
 
 impl BuildFile {
-    pub fn new(path: PathBuf, text: String) -> Self {
+    pub(super) fn new(path: PathBuf, text: String) -> Self {
         let after_line_ends = text.match_indices('\n').map(|(at, _)| at + 1);
         Self {
             line_starts: std::iter::once(0).chain(after_line_ends).collect(),
@@ -159,7 +159,7 @@ impl BuildFile {
         }
     }
 
-    pub fn line(&self, number: usize) -> &str {
+    pub(super) fn line(&self, number: usize) -> &str {
         let rest = self
             .line_starts
             .get(number - 1)
@@ -169,20 +169,24 @@ impl BuildFile {
     }
 
     /// The numbers of the lines that these bytes lie in.
-    pub fn lines_of(&self, bytes: Range<usize>) -> RangeInclusive<usize> {
+    pub(super) fn lines_of(&self, bytes: Range<usize>) -> RangeInclusive<usize> {
         let number = |byte: usize| self.line_starts.partition_point(|start| *start <= byte);
         number(bytes.start)..=number(bytes.end.saturating_sub(1).max(bytes.start))
     }
 
     /// A line's code, and what follows from its first comment on. `comments` are in the order of the file.
-    pub fn split_at_comment(&self, number: usize, comments: &[Range<usize>]) -> (&str, &str) {
+    pub(super) fn split_at_comment(
+        &self,
+        number: usize,
+        comments: &[Range<usize>],
+    ) -> (&str, &str) {
         let (line, start) = (self.line(number), self.line_starts[number - 1]);
         let next = comments.get(comments.partition_point(|comment| comment.end <= start));
         let length = next.map_or(line.len(), |comment| comment.start.saturating_sub(start));
         line.split_at(length.min(line.len()))
     }
 
-    pub fn edit(&self, number: usize, text: String) -> LineEdit {
+    pub(super) fn edit(&self, number: usize, text: String) -> LineEdit {
         LineEdit {
             file: self.path.to_string(),
             number,
@@ -191,13 +195,13 @@ impl BuildFile {
     }
 
     /// The edit that adds lines at its end.
-    pub fn appending(&self, lines: &str) -> LineEdit {
+    fn appending(&self, lines: &str) -> LineEdit {
         let last = self.text.lines().count().max(1);
         self.edit(last, format!("{}\n{lines}", self.line(last)))
     }
 
     /// Its lines, with those that end in a backslash joined to the next.
-    pub fn statements(&self) -> Vec<Statement> {
+    pub(super) fn statements(&self) -> Vec<Statement> {
         let mut statements: Vec<Statement> = Vec::new();
         let mut is_continued = false;
         for (line, number) in self.text.lines().zip(1..) {
@@ -220,14 +224,14 @@ impl BuildFile {
 
 /// One command or assignment of a build file, on one line.
 #[derive(Clone, Debug)]
-pub struct Statement {
+pub(super) struct Statement {
     pub lines: RangeInclusive<usize>,
     pub text: String,
 }
 
 /// A value that the build's command can set without any edit.
 #[derive(Clone, Debug)]
-pub struct Variable {
+pub(super) struct Variable {
     pub name: String,
     pub value: String,
     /// The lines that give it that value.
@@ -236,7 +240,7 @@ pub struct Variable {
 
 /// Whether a line of a build file has a part in this build.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Liveness {
+pub(super) enum Liveness {
     Live,
     Dead,
     /// The build tool does not tell, so the build's commands must.
@@ -245,7 +249,7 @@ pub enum Liveness {
 
 /// What a build is to do, for which each system has a way of its own.
 #[derive(Clone, Copy)]
-pub enum Need<'a> {
+pub(super) enum Need<'a> {
     Toolkit(&'a Choice<'a>),
     Target(&'a Choice<'a>),
     HostCompiler(&'a Path),
@@ -266,7 +270,7 @@ pub enum Need<'a> {
     },
 }
 
-pub trait BuildSystem {
+pub(super) trait BuildSystem {
     /// Those that the user wrote, the main one first.
     fn files(&self) -> &[BuildFile];
 
@@ -319,10 +323,10 @@ pub trait BuildSystem {
     }
 }
 
-pub type Systems<'a> = Vec<Box<dyn BuildSystem + 'a>>;
+pub(super) type Systems<'a> = Vec<Box<dyn BuildSystem + 'a>>;
 
 /// Every system that has a part in the build: generators first, then make, then scripts.
-pub fn of(view: View) -> Systems {
+pub(super) fn of(view: View) -> Systems {
     let mut systems: Systems = Vec::new();
     if let Some(cmake) = cmake::Cmake::of(view) {
         systems.push(Box::new(cmake));
@@ -341,18 +345,18 @@ pub fn of(view: View) -> Systems {
 }
 
 /// The compiles and links that the next build would run, where its tool can say so.
-pub fn preview(view: View) -> Option<Vec<Command>> {
+pub(super) fn preview(view: View) -> Option<Vec<Command>> {
     of(view).iter().find_map(|system| system.preview())
 }
 
 /// The view's recipe as every change starts from it.
-pub fn prepared(view: View) -> Recipe {
+pub(super) fn prepared(view: View) -> Recipe {
     view.recipe
         .changed(|recipe| of(view).iter().for_each(|system| system.prepare(recipe)))
 }
 
 /// The build system and its names for things, with which advice is spelled.
-pub fn describe(view: View, output: &Text, failed: Option<&Command>) -> Build {
+pub(super) fn describe(view: View, output: &Text, failed: Option<&Command>) -> Build {
     let mut build = Build::of_log(output);
     if let Some(step) = failed {
         let of_cmake =

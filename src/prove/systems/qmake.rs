@@ -8,14 +8,14 @@ use crate::observe::command::Command;
 use crate::observe::script::Call;
 use crate::prove::recipe::Recipe;
 
-pub struct Qmake<'a> {
+pub(super) struct Qmake<'a> {
     view: View<'a>,
     /// The project file, and then those beside and below it.
     files: Vec<BuildFile>,
 }
 
 impl<'a> Qmake<'a> {
-    pub fn of(view: View<'a>) -> Option<Self> {
+    pub(super) fn of(view: View<'a>) -> Option<Self> {
         let is_tool = |call: &Call| regex!("^(?:qmake.*|g?make)$").is_match(&call.program());
         let calls = view.calls().into_iter().filter(|(call, _)| is_tool(call));
         let mut makefiles =

@@ -15,13 +15,13 @@ use crate::prove::recipe::Recipe;
 /// What libraries such as PyTorch's and the cc crate read, where the script itself names none.
 const USUAL_VARIABLES: [&str; 2] = ["CUDA_HOME", "CUDA_PATH"];
 
-pub struct Scripts<'a> {
+pub(super) struct Scripts<'a> {
     view: View<'a>,
     files: Vec<BuildFile>,
 }
 
 impl<'a> Scripts<'a> {
-    pub fn of(view: View<'a>) -> Self {
+    pub(super) fn of(view: View<'a>) -> Self {
         let named = view.calls().into_iter().flat_map(|(call, directory)| {
             scripts_of(call)
                 .into_iter()

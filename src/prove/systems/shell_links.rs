@@ -9,13 +9,13 @@ use crate::diagnose::remedy::LineEdit;
 use crate::observe::command::Command;
 use crate::observe::process::Hosting;
 
-pub struct LinkLine<'f> {
+pub(super) struct LinkLine<'f> {
     pub file: &'f BuildFile,
     pub statement: Statement,
 }
 
 /// The statements that may have run this link, the likeliest first.
-pub fn behind<'f>(step: &Command, files: &'f [BuildFile]) -> Vec<LinkLine<'f>> {
+pub(super) fn behind<'f>(step: &Command, files: &'f [BuildFile]) -> Vec<LinkLine<'f>> {
     let statements = files.iter().flat_map(|file| {
         file.statements()
             .into_iter()
@@ -59,7 +59,7 @@ impl LinkLine<'_> {
     }
 
     /// The words go before anything that ends the call.
-    pub fn appending(&self, words: &str) -> LineEdit {
+    pub(super) fn appending(&self, words: &str) -> LineEdit {
         let number = *self.statement.lines.end();
         let line = self.file.line(number).trim_end();
         let after_output = line.find(" -o").unwrap_or(0);
@@ -71,7 +71,7 @@ impl LinkLine<'_> {
     }
 
     /// The edits that run a device link first, and link its object. `escape` makes shell text fit the file.
-    pub fn with_device_link(
+    pub(super) fn with_device_link(
         &self,
         device_link: &Command,
         escape: fn(String) -> String,

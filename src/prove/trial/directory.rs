@@ -18,10 +18,10 @@ const DEADLINE: Duration = Duration::from_secs(600);
 const BUDGET: Duration = Duration::from_secs(1200);
 
 /// Told what is being tried.
-pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
+pub(crate) type Progress<'a> = &'a (dyn Fn(&str) + Sync);
 
 /// A scratch directory in which commands are tried. What one makes stands in for the user's file in the next.
-pub struct TrialDir<'a> {
+pub(crate) struct TrialDir<'a> {
     host: &'a Host,
     scratch: Scratch,
     /// It takes back what a wrapper script writes elsewhere. Some systems have none.
@@ -34,7 +34,7 @@ pub struct TrialDir<'a> {
 }
 
 impl<'a> TrialDir<'a> {
-    pub fn new(machine: &'a Machine, progress: Progress<'a>) -> io::Result<Self> {
+    pub(crate) fn new(machine: &'a Machine, progress: Progress<'a>) -> io::Result<Self> {
         let (scratch, mut zones) = (Scratch::new()?, zones_of(machine));
         zones.add(scratch.path(), Zone::Scratch);
         Ok(Self {
@@ -49,17 +49,17 @@ impl<'a> TrialDir<'a> {
         })
     }
 
-    pub fn has_trials_left(&self) -> bool {
+    pub(crate) fn has_trials_left(&self) -> bool {
         self.trials < MOST_TRIALS && self.started.elapsed() < BUDGET
     }
 
     /// Counts a trial, and tells the user what it tries.
-    pub fn announce(&mut self, what: &str) {
+    pub(crate) fn announce(&mut self, what: &str) {
         self.trials += 1;
         (self.progress)(&format!("trial {}: {what}", self.trials));
     }
 
-    pub fn new_directory(&mut self) -> io::Result<PathBuf> {
+    pub(crate) fn new_directory(&mut self) -> io::Result<PathBuf> {
         self.runs += 1;
         let directory = self.scratch.path().join(self.runs.to_string());
         std::fs::create_dir(&directory).map(|()| directory)
@@ -67,7 +67,7 @@ impl<'a> TrialDir<'a> {
 
     /// From now on, a command that says `word` gets `path`, or with none the user's own file.
     /// Gives what it got until now.
-    pub fn substitute(&mut self, word: &str, path: Option<PathBuf>) -> Option<PathBuf> {
+    pub(crate) fn substitute(&mut self, word: &str, path: Option<PathBuf>) -> Option<PathBuf> {
         match path {
             Some(path) => self.substitutes.insert(word.into(), path),
             None => self.substitutes.remove(word),
@@ -75,18 +75,22 @@ impl<'a> TrialDir<'a> {
     }
 
     /// The word that a file in the scratch directory stands in for.
-    pub fn word_for(&self, path: &str) -> Option<&str> {
+    pub(crate) fn word_for(&self, path: &str) -> Option<&str> {
         self.substitutes
             .iter()
             .find(|(_, substitute)| *substitute == path)
             .map(|(word, _)| word.as_str())
     }
 
-    pub fn holds(&self, path: &Path) -> bool {
+    pub(crate) fn holds(&self, path: &Path) -> bool {
         path.starts_with(self.scratch.path())
     }
 
-    pub fn copy_in(&mut self, name: &Path, mut content: impl io::Read) -> io::Result<PathBuf> {
+    pub(crate) fn copy_in(
+        &mut self,
+        name: &Path,
+        mut content: impl io::Read,
+    ) -> io::Result<PathBuf> {
         let copy = self
             .new_directory()?
             .join(name.file_name().unwrap_or("copy"));
@@ -94,7 +98,7 @@ impl<'a> TrialDir<'a> {
     }
 
     /// Tools' output with the user's names in place of scratch paths.
-    pub fn in_users_words(&self, text: &str) -> String {
+    pub(crate) fn in_users_words(&self, text: &str) -> String {
         let text = self
             .substitutes
             .iter()
@@ -110,7 +114,7 @@ impl<'a> TrialDir<'a> {
         })
     }
 
-    pub fn job(&self, words: Vec<String>, directory: &Path) -> Job {
+    pub(crate) fn job(&self, words: Vec<String>, directory: &Path) -> Job {
         let environment = [
             ("TMPDIR", self.scratch.path().as_str()),
             ("CCACHE_DISABLE", "1"),
@@ -129,7 +133,7 @@ impl<'a> TrialDir<'a> {
 
     /// The job that runs `command` here, and where its output will be. nvcc keeps its intermediate
     /// objects, so that they can be read, and a link prints symbols as the files hold them.
-    pub fn prepare(&mut self, command: &Command) -> io::Result<(Job, PathBuf)> {
+    pub(crate) fn prepare(&mut self, command: &Command) -> io::Result<(Job, PathBuf)> {
         let directory = self.new_directory()?;
         let output = directory.join(Path::new(&command.output()).file_name().unwrap_or("output"));
         let mut command = command.clone();
@@ -165,7 +169,7 @@ impl<'a> TrialDir<'a> {
 
     /// gcc and clang keep the objects of sources only with an option that changes their warnings, so that
     /// takes a run of its own. Gives the job whose objects can be read.
-    pub fn rerun_saving_objects(command: &Command, job: Job) -> Job {
+    pub(crate) fn rerun_saving_objects(command: &Command, job: Job) -> Job {
         let compiles = matches!(command.tool, ToolKind::Gcc | ToolKind::Clang)
             && command.sources().next().is_some();
         if !compiles || !command.sources().map(Path::file_stem).all_unique() {
@@ -180,7 +184,7 @@ impl<'a> TrialDir<'a> {
     }
 
     /// A trial that had no room says nothing of the user's command.
-    pub fn try_job(job: &Job) -> io::Result<Outcome> {
+    pub(crate) fn try_job(job: &Job) -> io::Result<Outcome> {
         let outcome = job.run();
         if !outcome.succeeded() && outcome.output.contains("No space left on device") {
             return Err(io::Error::other(
@@ -190,7 +194,7 @@ impl<'a> TrialDir<'a> {
         Ok(outcome)
     }
 
-    pub fn run(&mut self, command: &Command) -> io::Result<(Outcome, PathBuf)> {
+    pub(crate) fn run(&mut self, command: &Command) -> io::Result<(Outcome, PathBuf)> {
         let (job, output) = self.prepare(command)?;
         Ok((Self::try_job(&job)?, output))
     }

@@ -22,7 +22,7 @@ const PARTS_OF_TOOLKIT: [&str; 12] = [
 ];
 
 /// The zones of every machine, and the toolkits of this one.
-pub fn zones_of(machine: &Machine) -> Zones {
+pub(crate) fn zones_of(machine: &Machine) -> Zones {
     let mut zones = Zones::of(&machine.host);
     for toolkit in machine.toolkits() {
         for part in own_parts(&machine.host, toolkit) {
@@ -58,7 +58,7 @@ fn own_parts(host: &Host, toolkit: &Toolkit) -> Vec<PathBuf> {
 
 /// Runs a job that holds make's dry run, and gives what it printed. The guard skips the recipes that
 /// make would really run, and takes back what `$(shell ...)` writes. Without a guard nothing is run.
-pub fn dry_run(host: &Host, zones: Zones, job: Job) -> Option<String> {
+pub(crate) fn dry_run(host: &Host, zones: Zones, job: Job) -> Option<String> {
     let guard = Some(Guard::taking_back(host, zones)?.for_dry_run());
     Some(Job { guard, ..job }.run().output)
 }

@@ -1,8 +1,8 @@
 //! Runs a compiler's command so that it writes only to a scratch directory.
 
 mod directory;
-pub mod guarding;
+pub(crate) mod guarding;
 mod redirect;
 
-pub use directory::{Progress, TrialDir};
-pub use redirect::NVCC_VARIABLES;
+pub(crate) use directory::{Progress, TrialDir};
+pub(crate) use redirect::NVCC_VARIABLES;

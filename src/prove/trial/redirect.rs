@@ -6,7 +6,7 @@ use crate::base::{Path, regex};
 use crate::observe::command::{Argument, Command, OUTPUT, ToolKind};
 
 /// nvcc reads further options from these.
-pub const NVCC_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
+pub(crate) const NVCC_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 
 // Options that only leave extra files behind, or run the result.
 const DROPPED_WITH_VALUE: [&str; 10] = [
@@ -120,7 +120,7 @@ impl SideFiles<'_> {
 
 impl Command {
     /// Its words, with `output` for its output. Side files, such as maps, go beside that.
-    pub fn redirected(&self, output: &Path) -> Vec<String> {
+    pub(crate) fn redirected(&self, output: &Path) -> Vec<String> {
         let mut words = vec![self.program.clone()];
         words.extend(self.redirected_options(output));
         let has_several_objects = self.only_compiles() && self.sources().count() > 1;
@@ -165,7 +165,7 @@ impl Command {
 }
 
 /// The value of one of `NVCC_VARIABLES`, with its outputs turned the same way.
-pub fn redirected_nvcc_flags(flags: &str, output: &Path) -> String {
+pub(super) fn redirected_nvcc_flags(flags: &str, output: &Path) -> String {
     let arguments = Argument::group(ToolKind::Nvcc, flags.split_whitespace().map(String::from));
     let command = Command::new("nvcc", ToolKind::Nvcc, arguments, "".as_ref());
     command.redirected_options(output).iter().join(" ")

@@ -11,12 +11,12 @@ const GROUPS: [&str; 7] = [
 ];
 
 /// Matches one home, but not a path that only begins or ends like it.
-pub fn pattern_for(home: &str) -> Option<Regex> {
+pub(super) fn pattern_for(home: &str) -> Option<Regex> {
     let home = regex::escape(home);
     Regex::new(&format!(r"({PATH_START}){home}([^\w-]|$)")).ok()
 }
 
-pub fn hide_own(text: &mut String, home: &Regex) {
+pub(super) fn hide_own(text: &mut String, home: &Regex) {
     *text = home.replace_all(text, "${1}/home/user${2}").into_owned();
 }
 
@@ -34,7 +34,7 @@ fn parents() -> &'static Regex {
     ))
 }
 
-pub fn hide_and_learn(text: &mut String, names: &mut Names) {
+pub(super) fn hide_and_learn(text: &mut String, names: &mut Names) {
     let mut from = 0;
     while let Some(parent) = parents().captures_at(text, from) {
         let start = parent.get_match().end();

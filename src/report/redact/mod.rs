@@ -33,14 +33,14 @@ const NOT_AS_IT_WAS: &str = "redacted: put the real names and values back before
 
 /// Knows who made the report, when it was made here.
 #[derive(Clone, Default)]
-pub struct Redactor {
+pub(crate) struct Redactor {
     home: Option<String>,
     names: Names,
     secrets: Secrets,
 }
 
 impl Redactor {
-    pub fn of(host: &Host, inspected: &Host) -> Self {
+    pub(crate) fn of(host: &Host, inspected: &Host) -> Self {
         let mut names = Names::default();
         if let Some(user) = system::user_name() {
             names.add_user(&user);
@@ -69,7 +69,7 @@ impl Redactor {
         }
     }
 
-    pub fn redact(&self, document: &Document) -> serde_json::Result<Document> {
+    pub(crate) fn redact(&self, document: &Document) -> serde_json::Result<Document> {
         let mut report = match &document.saved {
             Some(saved) => saved.clone(),
             None => serde_json::to_value(&document.report)?,
@@ -79,7 +79,7 @@ impl Redactor {
     }
 
     /// `report` may have fields besides those of a report.
-    pub fn redact_json(&self, report: &mut Value) {
+    pub(crate) fn redact_json(&self, report: &mut Value) {
         let code_before: Vec<_> = advice(report).map(|advice| code_of(advice)).collect();
 
         // What gives a secret or a name away in one place tells what to hide in all the others.

@@ -32,9 +32,9 @@ const COMMON_NAMES: [&str; 19] = [
 const SHORTEST_NAME: usize = 3;
 
 /// A pattern for what comes before an absolute path: no part of a word, and perhaps a flag such as `-I`.
-pub const PATH_START: &str = r"(?:^|[^\w.+-])(?:-[A-Za-z]+)?";
+pub(super) const PATH_START: &str = r"(?:^|[^\w.+-])(?:-[A-Za-z]+)?";
 
-pub fn is_usual_directory(name: &str) -> bool {
+pub(super) fn is_usual_directory(name: &str) -> bool {
     matches!(
         name,
         "bin" | "build" | "include" | "lib" | "lib64" | "share" | "src"
@@ -43,17 +43,17 @@ pub fn is_usual_directory(name: &str) -> bool {
 
 /// Each name, with the word that replaces it.
 #[derive(Clone, Default)]
-pub struct Names(BTreeMap<String, &'static str>);
+pub(super) struct Names(BTreeMap<String, &'static str>);
 
 impl Names {
     /// Each word of a full name counts by itself.
-    pub fn add_user(&mut self, name: &str) {
+    pub(super) fn add_user(&mut self, name: &str) {
         for word in name.split([' ', '\\', '@']) {
             self.add(word, "user");
         }
     }
 
-    pub fn add_host(&mut self, name: &str) {
+    pub(super) fn add_host(&mut self, name: &str) {
         self.add(name.split('.').next().unwrap_or(name), "host");
         self.add(name, "host");
     }
@@ -67,7 +67,7 @@ impl Names {
         }
     }
 
-    pub fn learn_from_prompts(&mut self, text: &str) {
+    pub(super) fn learn_from_prompts(&mut self, text: &str) {
         let prompts = regex!(r"([\p{L}_][\w.-]*)@([A-Za-z0-9][\w.-]*)(:[~/]|\[| [^ \]]+\][$#])");
         for found in prompts.captures_iter(text) {
             self.add_user(&found[1]);
@@ -78,7 +78,7 @@ impl Names {
         }
     }
 
-    pub fn into_hider(self) -> NameHider {
+    pub(super) fn into_hider(self) -> NameHider {
         NameHider {
             names: self.0,
             spared: BTreeSet::new(),
@@ -86,7 +86,7 @@ impl Names {
     }
 }
 
-pub struct NameHider {
+pub(super) struct NameHider {
     names: BTreeMap<String, &'static str>,
     /// Names that are also plain words of a fix, as `app` is in `-o app`.
     spared: BTreeSet<String>,
@@ -130,7 +130,7 @@ fn replace_word(text: &mut String, name: &str, replacement: &str) {
 
 impl NameHider {
     /// Notes the names that this text of a fix uses as plain words, which must stay as they are.
-    pub fn spare_words_of(&mut self, text: &str) {
+    pub(super) fn spare_words_of(&mut self, text: &str) {
         let plain_words = places_of_names().replace_all(text, |place: &Captures| {
             let is_of_a_person = may_hold_a_name(place) || place[0].contains("/home/user/");
             if is_of_a_person { " " } else { &place[0] }.to_owned()
@@ -142,7 +142,7 @@ impl NameHider {
         }
     }
 
-    pub fn hide(&self, text: &mut String) {
+    pub(super) fn hide(&self, text: &mut String) {
         // Backwards, so that `rig.example.com` comes before `rig`.
         for (name, replacement) in self.names.iter().rev() {
             if !self.spared.contains(name) {

@@ -26,7 +26,7 @@ Exit status: 0 no error was found; 1 at least one; 2 wrong usage or unreadable i
 /// It changes nothing, and needs neither root nor a network.
 #[derive(Parser)]
 #[command(name = "cudoctor", version, after_help = EXAMPLES, max_term_width = 110)]
-pub struct Arguments {
+pub(super) struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,
     /// Skip the probes: only inventory and checks
@@ -40,7 +40,7 @@ pub struct Arguments {
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "The machine")]
-pub struct MachineOptions {
+pub(super) struct MachineOptions {
     /// A toolkit in an unusual place; may be repeated (also CUDOCTOR_TOOLKITS, colon-separated)
     #[arg(long, global = true, value_name = "DIR")]
     pub toolkit: Vec<PathBuf>,
@@ -57,7 +57,7 @@ pub struct MachineOptions {
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
-pub struct OutputOptions {
+pub(super) struct OutputOptions {
     /// Print text, even on a terminal
     #[arg(long, global = true, conflicts_with_all = ["json", "markdown", "tui"])]
     pub text: bool,
@@ -94,7 +94,7 @@ pub struct OutputOptions {
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+pub(super) enum Command {
     /// What objects, libraries and programs export and miss, on host and device, and who has the rest
     #[command(
         after_help = "Examples:\n  cudoctor symbols --missing main.o libsolver.a\n  cudoctor symbols --targets app --gpu sm_87"

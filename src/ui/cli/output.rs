@@ -24,17 +24,21 @@ impl OutputOptions {
         }
     }
 
-    pub fn is_text_on_screen(&self) -> bool {
+    pub(super) fn is_text_on_screen(&self) -> bool {
         self.output.is_none() && !self.json && !self.markdown
     }
 
     /// Whether the report is only ever written as text, and unredacted.
-    pub fn is_plain_text(&self, command: Option<&Command>) -> commands::Result<bool> {
+    pub(super) fn is_plain_text(&self, command: Option<&Command>) -> commands::Result<bool> {
         let is_text = self.format().is_none_or(|format| format == Format::Text);
         Ok(is_text && !self.redact && !self.uses_tui(command, &Host::live())?)
     }
 
-    pub fn uses_tui(&self, command: Option<&Command>, here: &Host) -> commands::Result<bool> {
+    pub(super) fn uses_tui(
+        &self,
+        command: Option<&Command>,
+        here: &Host,
+    ) -> commands::Result<bool> {
         let has_terminal = io::stdout().is_terminal() && here.var("TERM") != Some("dumb");
         if self.tui && !has_terminal {
             return Err(Error::Usage(
@@ -57,7 +61,7 @@ impl OutputOptions {
         )
     }
 
-    pub fn theme(&self, here: &Host) -> Theme {
+    pub(super) fn theme(&self, here: &Host) -> Theme {
         let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
             .iter()
             .find_map(|name| here.var(name))
@@ -78,7 +82,7 @@ impl OutputOptions {
     }
 
     /// `inspected` is the machine that the report is about.
-    pub fn writer(&self, here: &Host, inspected: &Host, is_tui: bool) -> Writer {
+    pub(super) fn writer(&self, here: &Host, inspected: &Host, is_tui: bool) -> Writer {
         let redacts = (self.redact || self.no_redact).then_some(self.redact);
         let may_redact = is_tui || redacts.unwrap_or(self.format() == Some(Format::Markdown));
         let redactor = if may_redact {
@@ -93,7 +97,7 @@ impl OutputOptions {
         }
     }
 
-    pub fn write(&self, writer: &Writer, document: &Document) -> commands::Result<()> {
+    pub(super) fn write(&self, writer: &Writer, document: &Document) -> commands::Result<()> {
         let format = self.format().unwrap_or(Format::Text);
         match self.output.as_ref().filter(|path| *path != "-") {
             Some(path) => writer
@@ -104,7 +108,7 @@ impl OutputOptions {
     }
 }
 
-pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> commands::Result<()> {
+pub(super) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> commands::Result<()> {
     match write(&mut io::stdout().lock()) {
         // Whoever reads has seen enough, as `head` does.
         Err(why) if why.kind() == io::ErrorKind::BrokenPipe => Ok(()),

@@ -5,7 +5,7 @@ use crate::diagnose::cause::CauseId;
 use crate::report::{CheckEntry, Report};
 
 /// `wanted` is an id, or a group such as `link`.
-pub fn checks(wanted: Option<&str>) -> Result<Report> {
+pub(crate) fn checks(wanted: Option<&str>) -> Result<Report> {
     let ids = CauseId::ALL
         .iter()
         .filter(|id| wanted.is_none_or(|wanted| is_named(id.as_str(), wanted)));

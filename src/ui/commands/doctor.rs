@@ -7,7 +7,11 @@ use crate::prove::probe::{self, Probe};
 use crate::report::Report;
 
 /// The health report. `update` gets what is known so far whenever a probe ends.
-pub fn doctor(machine: &Machine, with_probes: bool, update: &(dyn Fn(Report) + Sync)) -> Report {
+pub(crate) fn doctor(
+    machine: &Machine,
+    with_probes: bool,
+    update: &(dyn Fn(Report) + Sync),
+) -> Report {
     // The imports are modelled while the inventory waits for the driver.
     let (inventory, of_python) = std::thread::scope(|scope| {
         let of_python =

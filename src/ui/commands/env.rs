@@ -18,7 +18,7 @@ const APPEND_HOST_COMPILER: &str =
 /// A directory with one of these serves more than CUDA.
 const GENERAL_LIBRARIES: [&str; 3] = ["libstdc++.so.6", "libgcc_s.so.1", "libc.so.6"];
 
-pub fn env(machine: &Machine) -> Report {
+pub(crate) fn env(machine: &Machine) -> Report {
     let inventory = machine.inventory();
     let toolkit = health::best_toolkit(&inventory);
     let mut verdict = Verdict::default();

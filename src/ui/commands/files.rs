@@ -12,7 +12,7 @@ use crate::observe::messages::{self, Text};
 use crate::observe::python::Package;
 use crate::report::Report;
 
-pub fn symbols(machine: &Machine, paths: &[PathBuf], filter: &Filter) -> Result<Report> {
+pub(crate) fn symbols(machine: &Machine, paths: &[PathBuf], filter: &Filter) -> Result<Report> {
     let paths: Vec<PathBuf> = paths.iter().map(|path| on_machine(machine, path)).collect();
     let files = listing::list(machine, &paths, filter).map_err(|(path, why)| about(&path)(why))?;
     Ok(Report {
@@ -22,7 +22,7 @@ pub fn symbols(machine: &Machine, paths: &[PathBuf], filter: &Filter) -> Result<
     })
 }
 
-pub fn which(machine: &Machine, words: &[String]) -> Result<Report> {
+pub(crate) fn which(machine: &Machine, words: &[String]) -> Result<Report> {
     if words.iter().any(|word| names::unquoted(word).is_empty()) {
         return Err(Error::Usage("a symbol's name cannot be empty".into()));
     }
@@ -47,7 +47,7 @@ fn names_in(word: &str) -> Vec<String> {
         .collect()
 }
 
-pub fn load(machine: &Machine, path: &Path) -> Result<Report> {
+pub(crate) fn load(machine: &Machine, path: &Path) -> Result<Report> {
     let is_name = !path.as_str().contains('/') && !machine.host.is_file(path);
     let (verdict, libraries) = if is_name {
         python::check_package(machine, &package_named(machine, path)?)

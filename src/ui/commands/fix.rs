@@ -22,7 +22,7 @@ use crate::report::Report;
 const FILES_NAMED: usize = 4;
 
 #[derive(Args, Clone)]
-pub struct FixOptions {
+pub(crate) struct FixOptions {
     /// Keep the edits and what was built, if the whole build then works
     #[arg(long)]
     pub apply: bool,
@@ -38,7 +38,7 @@ pub struct FixOptions {
 }
 
 /// A repair that is still on disk, while the user reads the report.
-pub struct Offer {
+pub(crate) struct Offer {
     journal: Journal,
     has_edits: bool,
     /// The file that `--patch` names, which we write ourselves.
@@ -46,7 +46,7 @@ pub struct Offer {
 }
 
 /// `may_ask` is whether someone is there to read the report and answer.
-pub fn fix(
+pub(crate) fn fix(
     machine: &Machine,
     options: &FixOptions,
     may_ask: bool,
@@ -157,12 +157,12 @@ fn checked_words(machine: &Machine, options: &FixOptions) -> Result<Vec<String>>
 }
 
 impl Offer {
-    pub fn is_possible() -> bool {
+    pub(crate) fn is_possible() -> bool {
         io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal()
     }
 
     /// The question, without its answers.
-    pub fn question(&self) -> &'static str {
+    pub(crate) fn question(&self) -> &'static str {
         if self.has_edits {
             "Keep the edits, and what was built?"
         } else {
@@ -171,14 +171,14 @@ impl Offer {
     }
 
     /// True if the user wants to keep the changes.
-    pub fn ask(&self) -> Result<bool> {
+    pub(crate) fn ask(&self) -> Result<bool> {
         write!(io::stderr(), "\n{} [y/N] ", self.question())?;
         let mut answer = String::new();
         io::stdin().lock().read_line(&mut answer)?;
         Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
     }
 
-    pub fn settle(self, is_kept: bool, progress: Progress) -> io::Result<()> {
+    pub(crate) fn settle(self, is_kept: bool, progress: Progress) -> io::Result<()> {
         match is_kept {
             true => keep(&self.journal, progress),
             false => put_back(&self.journal, self.patch_file.as_deref(), progress).map(drop),

@@ -11,14 +11,14 @@ mod toolchain;
 
 use std::io;
 
-pub use checks::checks;
-pub use doctor::doctor;
-pub use env::env;
-pub use files::{load, symbols, which};
-pub use fix::{FixOptions, Offer, fix};
-pub use run::run;
-pub use texts::{diff, explain, log_from, read_log, view};
-pub use toolchain::{build, link};
+pub(crate) use checks::checks;
+pub(crate) use doctor::doctor;
+pub(crate) use env::env;
+pub(crate) use files::{load, symbols, which};
+pub(crate) use fix::{FixOptions, Offer, fix};
+pub(crate) use run::run;
+pub(crate) use texts::{diff, explain, log_from, read_log, view};
+pub(crate) use toolchain::{build, link};
 
 use crate::base::{Path, PathBuf};
 use crate::diagnose::context::Context;
@@ -29,7 +29,7 @@ use crate::report::Report;
 
 /// Wrong usage, or input that cannot be read.
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub(crate) enum Error {
     #[error("{0}")]
     Usage(String),
     #[error("{0}: {1}")]
@@ -40,10 +40,12 @@ pub enum Error {
     System(#[from] io::Error),
 }
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 /// Turns an error into one that names the file.
-pub fn about<E: std::error::Error + Send + Sync + 'static>(path: &Path) -> impl Fn(E) -> Error {
+pub(crate) fn about<E: std::error::Error + Send + Sync + 'static>(
+    path: &Path,
+) -> impl Fn(E) -> Error {
     move |why| Error::Input(path.to_owned(), Box::new(why))
 }
 

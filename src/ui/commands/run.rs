@@ -7,7 +7,7 @@ use crate::observe::inventory::Machine;
 use crate::prove;
 use crate::report::Report;
 
-pub fn run(machine: &Machine, words: &[String]) -> Result<Report> {
+pub(crate) fn run(machine: &Machine, words: &[String]) -> Result<Report> {
     refuse_root(machine, "run")?;
     let words = build_words(machine, "run", words)?;
     let machine = &machine.for_command(&words);

@@ -13,12 +13,12 @@ use crate::diagnose::log::{self, Log};
 use crate::observe::inventory::Machine;
 use crate::report::{self, Document, Report};
 
-pub fn read_log(path: &Path) -> Result<Log> {
+pub(crate) fn read_log(path: &Path) -> Result<Log> {
     log_from(open(path)?, path)
 }
 
 /// `name` stands for the source in an error.
-pub fn log_from(source: impl Read + Send, name: &Path) -> Result<Log> {
+pub(crate) fn log_from(source: impl Read + Send, name: &Path) -> Result<Log> {
     let log = log::read(source).map_err(about(name))?;
     if log.text.trim().is_empty() {
         return Err(bad_input(
@@ -29,7 +29,7 @@ pub fn log_from(source: impl Read + Send, name: &Path) -> Result<Log> {
     Ok(log)
 }
 
-pub fn explain(machine: &Machine, log: &Log, is_log_only: bool) -> Report {
+pub(crate) fn explain(machine: &Machine, log: &Log, is_log_only: bool) -> Report {
     let mut report = if is_log_only {
         worded(
             "explain",
@@ -53,11 +53,11 @@ pub fn explain(machine: &Machine, log: &Log, is_log_only: bool) -> Report {
     report
 }
 
-pub fn view(path: &Path) -> Result<Document> {
+pub(crate) fn view(path: &Path) -> Result<Document> {
     Document::open(open(path)?).map_err(about::<report::OpenError>(path))
 }
 
-pub fn diff(a: &Path, b: &Path) -> Result<Report> {
+pub(crate) fn diff(a: &Path, b: &Path) -> Result<Report> {
     let (first, second) = (view(a)?, view(b)?);
     let mut report = Report::of("diff");
     report.diff = Some(report::compare(

@@ -12,7 +12,7 @@ use crate::prove::trial::{Progress, TrialDir};
 use crate::prove::{Investigation, build, link};
 use crate::report::Report;
 
-pub fn link(machine: &Machine, words: &[String], progress: Progress) -> Result<Report> {
+pub(crate) fn link(machine: &Machine, words: &[String], progress: Progress) -> Result<Report> {
     refuse_root(machine, "link")?;
     if machine.host.current_directory().is_relative() {
         return Err(Error::Usage(
@@ -61,7 +61,7 @@ fn link_for_octave(machine: &Machine, words: &[String], progress: Progress) -> R
     Ok(investigated("link", machine, found))
 }
 
-pub fn build(
+pub(crate) fn build(
     machine: &Machine,
     words: &[String],
     may_trace: bool,

@@ -20,7 +20,7 @@ const NAMES_SHOWN: usize = 2;
 const TEXT_WIDTH: usize = 96;
 
 /// That part, with a heading for it.
-pub fn details(report: &Report) -> Option<(&'static str, Vec<Line>)> {
+pub(crate) fn details(report: &Report) -> Option<(&'static str, Vec<Line>)> {
     if let Some(found) = &report.inputs {
         Some(("Link", inputs(found)))
     } else if let Some(found) = &report.libraries {

@@ -4,7 +4,7 @@ use crate::base::text::printable;
 use crate::diagnose::Severity;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ink {
+pub(crate) enum Ink {
     Plain,
     Strong,
     Faint,
@@ -26,57 +26,57 @@ impl From<Severity> for Ink {
 
 /// Text can only get in through `add`, so a line never holds a control character.
 #[derive(Clone, Debug, Default)]
-pub struct Line {
+pub(crate) struct Line {
     pub indent: usize,
     spans: Vec<(Ink, String)>,
 }
 
 impl Line {
-    pub fn at(indent: usize) -> Self {
+    pub(crate) fn at(indent: usize) -> Self {
         Self {
             indent,
             spans: Vec::new(),
         }
     }
 
-    pub fn of(indent: usize, ink: Ink, text: impl AsRef<str>) -> Self {
+    pub(crate) fn of(indent: usize, ink: Ink, text: impl AsRef<str>) -> Self {
         Self::at(indent).add(ink, text)
     }
 
-    pub fn add(mut self, ink: Ink, text: impl AsRef<str>) -> Self {
+    pub(crate) fn add(mut self, ink: Ink, text: impl AsRef<str>) -> Self {
         self.spans
             .push((ink, printable(text.as_ref()).into_owned()));
         self
     }
 
     /// Continues this line with the spans of another.
-    pub fn followed_by(mut self, other: Self) -> Self {
+    pub(crate) fn followed_by(mut self, other: Self) -> Self {
         self.spans.extend(other.spans);
         self
     }
 
-    pub fn indented(self, indent: usize) -> Self {
+    pub(crate) fn indented(self, indent: usize) -> Self {
         Self { indent, ..self }
     }
 
     /// With each span's text passed through `change`.
-    pub fn reworded(self, mut change: impl FnMut(&str) -> String) -> Self {
+    pub(crate) fn reworded(self, mut change: impl FnMut(&str) -> String) -> Self {
         let spans = self.spans.into_iter();
         spans.fold(Self::at(self.indent), |line, (ink, text)| {
             line.add(ink, change(&text))
         })
     }
 
-    pub fn spans(&self) -> impl Iterator<Item = (Ink, &str)> {
+    pub(crate) fn spans(&self) -> impl Iterator<Item = (Ink, &str)> {
         self.spans.iter().map(|(ink, text)| (*ink, text.as_str()))
     }
 
-    pub fn plain(&self) -> String {
+    pub(crate) fn plain(&self) -> String {
         " ".repeat(self.indent) + &self.spans().map(|(_, text)| text).collect::<String>()
     }
 
     /// A line of an edit, in which a tab must stay one: make tells recipes by it.
-    pub fn of_snippet(indent: usize, text: &str) -> Self {
+    pub(crate) fn of_snippet(indent: usize, text: &str) -> Self {
         match text.strip_prefix('\t') {
             Some(recipe) => Self {
                 indent: 0,

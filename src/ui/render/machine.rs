@@ -14,7 +14,7 @@ const MISSING_PARTS_SHOWN: usize = 3;
 const COMPILER_SOURCES_SHOWN: usize = 2;
 const TARGETS_SHOWN: usize = 10;
 
-pub struct Row {
+pub(crate) struct Row {
     pub label: &'static str,
     pub value: String,
     /// Where it was learnt.
@@ -30,7 +30,7 @@ fn after(word: &str, value: &Option<impl Display>) -> Option<String> {
 }
 
 /// `Jetson AGX Orin`, `JetPack 6.2`, `CUDA 12.6`, `sm_87`.
-pub fn headline(inventory: &Inventory) -> Vec<String> {
+pub(crate) fn headline(inventory: &Inventory) -> Vec<String> {
     let board = &inventory.board;
     let name = if board.is_tegra() {
         board.name.clone().or(Some(board.kind.to_string()))
@@ -110,7 +110,7 @@ fn driver(inventory: &Inventory) -> String {
     ])
 }
 
-pub fn rows(inventory: &Inventory) -> Vec<Row> {
+pub(crate) fn rows(inventory: &Inventory) -> Vec<Row> {
     let mut rows = Rows::default();
     rows.add_system(inventory);
     rows.add_board(inventory);
@@ -309,7 +309,7 @@ impl Rows {
     }
 }
 
-pub fn lines(inventory: &Inventory, with_sources: bool) -> Vec<Line> {
+pub(crate) fn lines(inventory: &Inventory, with_sources: bool) -> Vec<Line> {
     let line = |row: Row| {
         let line = Line::of(2, Ink::Strong, format!("{:12}", row.label)).add(Ink::Plain, row.value);
         if with_sources && !row.source.is_empty() {
@@ -322,7 +322,7 @@ pub fn lines(inventory: &Inventory, with_sources: bool) -> Vec<Line> {
 }
 
 /// Each pair that must fit, with the findings that say it does not.
-pub fn fit(inventory: &Inventory, findings: &[Finding]) -> Vec<Line> {
+pub(crate) fn fit(inventory: &Inventory, findings: &[Finding]) -> Vec<Line> {
     let gpu = inventory
         .capability()
         .map(|gpu| format!("GPU {}", gpu.target()));

@@ -232,7 +232,11 @@ fn post(Post { report, listings }: &Post) -> Vec<String> {
     blocks
 }
 
-pub fn write(out: &mut dyn Write, report: &Report, redactor: Option<&Redactor>) -> io::Result<()> {
+pub(super) fn write(
+    out: &mut dyn Write,
+    report: &Report,
+    redactor: Option<&Redactor>,
+) -> io::Result<()> {
     let blocks = match (&report.checks, redactor) {
         (Some(entries), _) => catalogue(entries),
         (None, Some(redactor)) => post(&Post::of(report).redacted(redactor)?),

@@ -2,18 +2,18 @@
 
 mod details;
 mod line;
-pub mod machine;
+pub(crate) mod machine;
 mod markdown;
-pub mod parts;
+pub(crate) mod parts;
 mod paths;
-pub mod symbols;
+pub(crate) mod symbols;
 mod text;
 
 use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 
-pub use line::{Ink, Line};
+pub(crate) use line::{Ink, Line};
 
 use crate::base::Path;
 use crate::report::{Document, Redactor, Report};
@@ -22,14 +22,14 @@ use crate::report::{Document, Redactor, Report};
 const BUFFER_SIZE: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+pub(crate) enum Format {
     Text,
     Json,
     Markdown,
 }
 
 impl Format {
-    pub fn of_file(path: &Path) -> Self {
+    pub(crate) fn of_file(path: &Path) -> Self {
         match path.extension().map(str::to_lowercase).as_deref() {
             Some("json") => Self::Json,
             Some("md" | "markdown") => Self::Markdown,
@@ -40,7 +40,7 @@ impl Format {
 
 /// How reports are written, whatever their format.
 #[derive(Clone, Default)]
-pub struct Writer {
+pub(crate) struct Writer {
     /// Unless the user says, only Markdown is redacted.
     pub redacts: Option<bool>,
     pub redactor: Redactor,
@@ -48,7 +48,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn write(
+    pub(crate) fn write(
         &self,
         out: &mut dyn Write,
         document: &Document,
@@ -71,7 +71,7 @@ impl Writer {
     }
 
     /// What is worth keeping of a report that has been seen in the TUI.
-    pub fn write_findings(&self, out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    pub(crate) fn write_findings(&self, out: &mut dyn Write, report: &Report) -> io::Result<()> {
         let mut document = Document::from(report.without_files());
         if self.redacts == Some(true) {
             document = self.redactor.redact(&document)?;
@@ -80,7 +80,7 @@ impl Writer {
     }
 
     /// Replaces the file in one step, so that a failure leaves an existing one intact.
-    pub fn save(&self, path: &Path, document: &Document, format: Format) -> io::Result<()> {
+    pub(crate) fn save(&self, path: &Path, document: &Document, format: Format) -> io::Result<()> {
         let plain = Self {
             has_colour: false,
             ..self.clone()

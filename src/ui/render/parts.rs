@@ -1,6 +1,6 @@
 //! The parts of a report as lines.
 
-pub use super::details::details;
+pub(crate) use super::details::details;
 use super::{Ink, Line};
 use crate::base::Unknown;
 use crate::base::text::{count, shell_line};
@@ -14,10 +14,10 @@ const LONGEST_REPEATED: usize = 60;
 
 /// The commands that have been printed, each with the title of its finding.
 #[derive(Default)]
-pub struct Shown(Vec<(Vec<String>, String)>);
+pub(crate) struct Shown(Vec<(Vec<String>, String)>);
 
 impl Shown {
-    pub fn has(&self, commands: &[String]) -> bool {
+    pub(crate) fn has(&self, commands: &[String]) -> bool {
         self.finding_with(commands).is_some()
     }
 
@@ -27,7 +27,7 @@ impl Shown {
     }
 }
 
-pub fn fix_label(fix: &Fix) -> String {
+pub(crate) fn fix_label(fix: &Fix) -> String {
     match (&fix.proof, fix.verified) {
         (Some(proof), true) => format!("fix (verified: {proof})"),
         (None, true) => "fix (verified)".into(),
@@ -77,7 +77,7 @@ fn fix(fix: &Fix, is_first: bool, title: &str, shown: &mut Shown) -> Vec<Line> {
     lines
 }
 
-pub fn finding_body(finding: &Finding, shown: &mut Shown) -> Vec<Line> {
+pub(crate) fn finding_body(finding: &Finding, shown: &mut Shown) -> Vec<Line> {
     let mut lines: Vec<Line> = finding
         .evidence
         .iter()
@@ -92,7 +92,7 @@ pub fn finding_body(finding: &Finding, shown: &mut Shown) -> Vec<Line> {
     lines
 }
 
-pub fn finding_head(finding: &Finding) -> Line {
+pub(crate) fn finding_head(finding: &Finding) -> Line {
     Line::of(
         0,
         finding.severity.into(),
@@ -101,17 +101,17 @@ pub fn finding_head(finding: &Finding) -> Line {
     .add(Ink::Strong, format!(": {}", finding.title))
 }
 
-pub fn passed(passed: &Passed) -> Line {
+pub(crate) fn passed(passed: &Passed) -> Line {
     Line::of(0, Ink::Good, "ok ").add(Ink::Plain, &passed.title)
 }
 
-pub fn unknown(unknown: &Unknown) -> Line {
+pub(crate) fn unknown(unknown: &Unknown) -> Line {
     Line::of(0, Ink::Strong, "unknown: ")
         .add(Ink::Plain, &unknown.what)
         .add(Ink::Faint, format!(" ({})", unknown.why))
 }
 
-pub fn tally(report: &Report) -> Line {
+pub(crate) fn tally(report: &Report) -> Line {
     let mut line = Line::at(0);
     for (severity, noun) in [(Severity::Error, "error"), (Severity::Warning, "warning")] {
         let number = report.count(severity);
@@ -125,7 +125,7 @@ pub fn tally(report: &Report) -> Line {
     line.add(Ink::Good, format!("{} ok", report.passed.len()))
 }
 
-pub fn probe_ink(status: Status) -> Ink {
+pub(crate) fn probe_ink(status: Status) -> Ink {
     match status {
         Status::Passed => Ink::Good,
         Status::Failed | Status::TimedOut => Ink::Error,
@@ -133,7 +133,7 @@ pub fn probe_ink(status: Status) -> Ink {
     }
 }
 
-pub fn probe_head(probe: &Probe) -> Line {
+pub(crate) fn probe_head(probe: &Probe) -> Line {
     let status = probe.status.to_string();
     let remark = match &probe.reason {
         Some(reason) if probe.status == Status::Skipped => reason,
@@ -144,7 +144,7 @@ pub fn probe_head(probe: &Probe) -> Line {
         .add(Ink::Faint, remark)
 }
 
-pub fn probe_body(probe: &Probe, indent: usize) -> Vec<Line> {
+pub(crate) fn probe_body(probe: &Probe, indent: usize) -> Vec<Line> {
     let mut lines = Vec::new();
     for command in &probe.commands {
         lines.push(Line::of(indent, Ink::Faint, "$ ").add(Ink::Code, command));
@@ -158,7 +158,7 @@ pub fn probe_body(probe: &Probe, indent: usize) -> Vec<Line> {
     lines
 }
 
-pub fn repair(repair: &Repair, with_commands: bool) -> Vec<Line> {
+pub(crate) fn repair(repair: &Repair, with_commands: bool) -> Vec<Line> {
     let head = if repair.verified {
         Line::of(0, Ink::Good, "repair (verified)")
     } else {

@@ -18,7 +18,7 @@ fn paths_in(text: &str) -> impl Iterator<Item = &Path> {
 }
 
 /// A directory that has been written in full is `.../` and its last names from then on.
-pub fn shorten_repeated(lines: Vec<Line>) -> Vec<Line> {
+pub(super) fn shorten_repeated(lines: Vec<Line>) -> Vec<Line> {
     let mut directories = Directories::default();
     for (_, text) in lines.iter().flat_map(Line::spans) {
         let ancestors = paths_in(text).flat_map(Path::ancestors);

@@ -12,7 +12,7 @@ const PROVIDERS_SHOWN: usize = 12;
 
 const PADDING: &str = "         ";
 
-pub fn status_ink(status: SymbolStatus) -> Ink {
+fn status_ink(status: SymbolStatus) -> Ink {
     match status {
         SymbolStatus::Exported => Ink::Good,
         SymbolStatus::Missing => Ink::Error,
@@ -20,7 +20,7 @@ pub fn status_ink(status: SymbolStatus) -> Ink {
     }
 }
 
-pub fn head(file: &File) -> Vec<Line> {
+pub(crate) fn head(file: &File) -> Vec<Line> {
     let kind = file.kind.map(|kind| kind.to_string());
     let about = [&kind, &file.cpu, &file.soname]
         .into_iter()
@@ -90,7 +90,7 @@ fn link_flags(file: &File) -> String {
     shell_line(shares.flat_map(|share| &share.flags).unique())
 }
 
-pub fn side(symbol: &Symbol) -> &'static str {
+pub(crate) fn side(symbol: &Symbol) -> &'static str {
     if symbol.role == Some(Role::Kernel) {
         "kernel"
     } else {
@@ -99,7 +99,7 @@ pub fn side(symbol: &Symbol) -> &'static str {
 }
 
 /// What is unusual about a symbol, and who has it.
-pub fn remarks(symbol: &Symbol) -> Vec<&str> {
+pub(crate) fn remarks(symbol: &Symbol) -> Vec<&str> {
     let binding = match symbol.binding {
         Some(Binding::Weak) => Some("weak"),
         Some(Binding::Unique) => Some("unique"),
@@ -127,7 +127,7 @@ pub fn remarks(symbol: &Symbol) -> Vec<&str> {
 }
 
 /// The pieces of a symbol's row, which are given to `add` in turn.
-pub fn row_pieces(symbol: &Symbol, mut add: impl FnMut(Ink, &str)) {
+pub(crate) fn row_pieces(symbol: &Symbol, mut add: impl FnMut(Ink, &str)) {
     let pad = |text: &str, width: usize| &PADDING[..width.saturating_sub(text.len())];
     let (status, side): (&str, &str) = (symbol.status.into(), side(symbol));
     add(status_ink(symbol.status), status);
@@ -148,7 +148,7 @@ pub fn row_pieces(symbol: &Symbol, mut add: impl FnMut(Ink, &str)) {
     }
 }
 
-pub fn row(symbol: &Symbol, indent: usize) -> Line {
+pub(crate) fn row(symbol: &Symbol, indent: usize) -> Line {
     let mut line = Line::at(indent);
     row_pieces(symbol, |ink, text| {
         line = std::mem::take(&mut line).add(ink, text)
@@ -157,7 +157,7 @@ pub fn row(symbol: &Symbol, indent: usize) -> Line {
 }
 
 /// Everything about one symbol.
-pub fn body(symbol: &Symbol) -> Vec<Line> {
+pub(crate) fn body(symbol: &Symbol) -> Vec<Line> {
     let mut lines = vec![Line::of(0, Ink::Strong, symbol.readable())];
     if symbol.demangled.is_some() {
         lines.push(Line::of(0, Ink::Faint, &symbol.name));

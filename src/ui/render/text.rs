@@ -279,7 +279,7 @@ fn for_reader(blocks: &[Vec<Line>], has_colour: bool) -> String {
     text
 }
 
-pub fn write(out: &mut dyn Write, report: &Report, has_colour: bool) -> io::Result<()> {
+pub(super) fn write(out: &mut dyn Write, report: &Report, has_colour: bool) -> io::Result<()> {
     for file in report.files.as_deref().unwrap_or_default() {
         write_file(out, file, has_colour)?;
     }
@@ -291,7 +291,11 @@ pub fn write(out: &mut dyn Write, report: &Report, has_colour: bool) -> io::Resu
 }
 
 /// Only the findings and the repair; with none, what was found in order.
-pub fn write_findings(out: &mut dyn Write, report: &Report, has_colour: bool) -> io::Result<()> {
+pub(super) fn write_findings(
+    out: &mut dyn Write,
+    report: &Report,
+    has_colour: bool,
+) -> io::Result<()> {
     let mut blocks = finding_blocks(report);
     if blocks.is_empty() && report.inventory.is_none() {
         blocks.push(passed_and_unknown_block(report));

@@ -13,7 +13,7 @@ use crate::diagnose::listing::{Symbol, SymbolStatus};
 /// Above an error, a few lines show what led to it.
 const LINES_ABOVE_ERROR: usize = 2;
 
-pub enum Action {
+pub(super) enum Action {
     Quit,
     /// Asks first if a command is running.
     Leave,
@@ -41,7 +41,7 @@ pub enum Action {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Effect {
+pub(super) enum Effect {
     RunAgain,
     /// A file, and the symbol to go to in it.
     Open(PathBuf, Option<String>),
@@ -56,7 +56,7 @@ pub enum Effect {
 }
 
 impl App {
-    pub fn act(&mut self, action: Action) -> Option<Effect> {
+    pub(super) fn act(&mut self, action: Action) -> Option<Effect> {
         self.notice = None;
         match action {
             Action::Quit => return Some(Effect::Quit),
@@ -291,7 +291,7 @@ impl App {
         self.relist();
     }
 
-    pub fn selected_symbol(&self) -> Option<&Symbol> {
+    pub(super) fn selected_symbol(&self) -> Option<&Symbol> {
         match self.tree.rows.get(self.cursor().selected)? {
             Row::Symbol(file, place) => self
                 .files()

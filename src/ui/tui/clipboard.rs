@@ -31,7 +31,7 @@ impl Clip {
 }
 
 impl App {
-    pub fn copy(&mut self) -> Option<Effect> {
+    pub(super) fn copy(&mut self) -> Option<Effect> {
         let clip = self.clip();
         self.copies += 1;
         let Some(Clip { what, lines }) = clip.filter(|clip| !clip.lines.is_empty()) else {

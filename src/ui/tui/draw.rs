@@ -194,7 +194,7 @@ fn help(frame: &mut Frame, app: &App, area: Rect) {
     list(frame, app, area, title, &rows, NO_SELECTION);
 }
 
-pub fn screen(frame: &mut Frame, app: &mut App) {
+pub(super) fn screen(frame: &mut Frame, app: &mut App) {
     app.size = frame.area();
     let app = &*app;
     let areas = areas(app);

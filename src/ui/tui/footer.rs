@@ -10,7 +10,7 @@ const RESERVED: usize = 17;
 /// A key, and what it does.
 type Hint = (&'static str, &'static str);
 
-pub fn line(app: &App, width: u16) -> Line {
+pub(super) fn line(app: &App, width: u16) -> Line {
     let question = |text: &str, keys: &str| {
         Line::of(1, Ink::Strong, text).add(Ink::Faint, format!("   {keys}"))
     };

@@ -11,7 +11,7 @@ use super::state::{App, Mode};
 /// What most terminals scroll for one notch of the wheel.
 const LINES_PER_NOTCH: isize = 3;
 
-pub const HELP: [(&str, &str); 14] = [
+pub(super) const HELP: [(&str, &str); 14] = [
     ("1 to 7, Tab, h l", "choose a pane"),
     ("Up Down, k j", "select; g G, Home End: first, last"),
     ("PgUp PgDn, K J", "scroll the details; in Symbols, page"),
@@ -119,7 +119,7 @@ fn control(letter: char, is_typing: bool) -> Option<Action> {
     }
 }
 
-pub fn action_for(event: &Event, app: &App) -> Option<Action> {
+pub(super) fn action_for(event: &Event, app: &App) -> Option<Action> {
     match event {
         Event::Key(key) if key.kind != KeyEventKind::Release => for_key(key, app),
         Event::Paste(text) => Some(Action::Paste(text.clone())),

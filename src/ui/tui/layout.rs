@@ -17,7 +17,7 @@ const FEW_ROWS: usize = 3;
 /// A frame takes one cell on each side.
 const FRAME: u16 = 2;
 
-pub struct Areas {
+pub(super) struct Areas {
     pub header: Rect,
     pub tabs: Rect,
     pub body: Rect,
@@ -26,7 +26,7 @@ pub struct Areas {
     pub footer: Rect,
 }
 
-pub fn areas(app: &App) -> Areas {
+pub(super) fn areas(app: &App) -> Areas {
     let screen = app.size;
     let [header, tabs, body, footer] = Layout::vertical([
         Constraint::Length(1),
@@ -68,16 +68,16 @@ fn list_height(app: &App, body: Rect) -> u16 {
     rows.max(FEW_ROWS).min(app.row_count().max(1)) as u16 + FRAME
 }
 
-pub fn inner_height(area: Rect) -> usize {
+pub(super) fn inner_height(area: Rect) -> usize {
     area.height.saturating_sub(FRAME).into()
 }
 
-pub fn inner_width(area: Rect) -> u16 {
+pub(super) fn inner_width(area: Rect) -> u16 {
     area.width.saturating_sub(FRAME)
 }
 
 /// The rows of a list that are on screen, with the selected one near the middle.
-pub fn window(selected: usize, count: usize, area: Rect) -> std::ops::Range<usize> {
+pub(super) fn window(selected: usize, count: usize, area: Rect) -> std::ops::Range<usize> {
     let height = inner_height(area);
     let start = selected
         .saturating_sub(height / 2)
@@ -85,7 +85,7 @@ pub fn window(selected: usize, count: usize, area: Rect) -> std::ops::Range<usiz
     start..(start + height).min(count)
 }
 
-pub fn row_at(app: &App, place: Position) -> Option<usize> {
+pub(super) fn row_at(app: &App, place: Position) -> Option<usize> {
     let list = areas(app).list;
     if !list.contains(place) {
         return None;
@@ -94,13 +94,13 @@ pub fn row_at(app: &App, place: Position) -> Option<usize> {
     window(app.cursor().selected, app.row_count(), list).nth(below_frame.into())
 }
 
-pub fn tab_labels(app: &App) -> impl Iterator<Item = (Pane, String)> {
+pub(super) fn tab_labels(app: &App) -> impl Iterator<Item = (Pane, String)> {
     (1..)
         .zip(app.panes())
         .map(|(number, (pane, name))| (pane, format!(" {number} {name} ")))
 }
 
-pub fn tab_at(app: &App, place: Position) -> Option<usize> {
+pub(super) fn tab_at(app: &App, place: Position) -> Option<usize> {
     if !areas(app).tabs.contains(place) {
         return None;
     }

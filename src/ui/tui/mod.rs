@@ -18,8 +18,8 @@ mod transcript;
 mod tree;
 mod work;
 
-pub use task::Task;
-pub use theme::Theme;
+pub(crate) use task::Task;
+pub(crate) use theme::Theme;
 #[cfg(fuzzing)]
 pub use transcript::Transcript;
 
@@ -28,14 +28,14 @@ use crate::ui::commands::{self, Offer};
 use crate::ui::render::Writer;
 use running::Running;
 
-pub struct Session {
+pub(crate) struct Session {
     pub machine: work::NewMachine,
     pub writer: Writer,
     pub theme: Theme,
 }
 
 /// What the TUI opens with.
-pub enum Start {
+pub(crate) enum Start {
     Task(Task),
     Finished(Box<Document>),
     /// With the log that it explains.
@@ -43,7 +43,7 @@ pub enum Start {
 }
 
 /// How things stand when the user quits.
-pub struct Left {
+pub(crate) struct Left {
     pub document: Document,
     /// The steps of the last run.
     pub steps: Vec<String>,
@@ -56,7 +56,7 @@ pub struct Left {
 
 impl Session {
     /// Runs until the user quits.
-    pub fn show(self, start: Start) -> commands::Result<Left> {
+    pub(crate) fn show(self, start: Start) -> commands::Result<Left> {
         terminal::clean_up_on_panic();
         let mut running = Running::new(self, start);
         let result = running.until_quit();

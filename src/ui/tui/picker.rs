@@ -4,7 +4,7 @@ use crate::base::PathBuf;
 use crate::host::Host;
 use crate::observe::search::linker::library_name;
 
-pub struct Picker {
+pub(super) struct Picker {
     pub directory: PathBuf,
     /// Each name, and whether it is a directory.
     entries: Vec<(String, bool)>,
@@ -15,7 +15,7 @@ pub struct Picker {
 
 impl Picker {
     /// Lists the directories, and the files that may be compiled ones.
-    pub fn of(host: &Host, directory: PathBuf) -> Self {
+    pub(super) fn of(host: &Host, directory: PathBuf) -> Self {
         let directory = host.resolve(&directory).unwrap_or(directory);
         let is_compiled = |path: &PathBuf| {
             let has_known_ending = path
@@ -48,7 +48,7 @@ impl Picker {
     }
 
     /// The names that begin with what is typed come before those that only hold it.
-    pub fn shown(&self) -> Vec<&(String, bool)> {
+    pub(super) fn shown(&self) -> Vec<&(String, bool)> {
         let holds_it = |(name, _): &&(String, bool)| name.contains(&self.typed);
         let mut shown: Vec<_> = self.entries.iter().filter(holds_it).collect();
         shown.sort_by_key(|(name, _)| !name.starts_with(&self.typed));
@@ -56,7 +56,7 @@ impl Picker {
     }
 
     /// Goes into the directory that what is typed begins with, and keeps the rest.
-    pub fn follow_typed_path(&mut self, host: &Host) {
+    pub(super) fn follow_typed_path(&mut self, host: &Host) {
         self.selected = 0;
         let Some(end) = self.typed.rfind('/') else {
             return;
@@ -75,7 +75,7 @@ impl Picker {
     }
 
     /// As a shell does: as far as the names agree, and then to the selected one.
-    pub fn complete(&mut self, host: &Host) {
+    pub(super) fn complete(&mut self, host: &Host) {
         let shown = self.shown();
         let Some((name, is_directory)) = shown.get(self.selected) else {
             return;
@@ -97,7 +97,7 @@ impl Picker {
         self.follow_typed_path(host);
     }
 
-    pub fn choice(&self) -> PathBuf {
+    pub(super) fn choice(&self) -> PathBuf {
         match self.shown().get(self.selected) {
             Some((name, _)) => self.directory.join(name),
             None => self.directory.join(&self.typed),

@@ -11,19 +11,19 @@ use crate::report::Report;
 const MOST_INPUTS_OPENED: usize = 500;
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct SourceLine {
+pub(super) struct SourceLine {
     pub file: PathBuf,
     pub line: usize,
 }
 
-pub struct Places<'a> {
+pub(super) struct Places<'a> {
     pub host: &'a Host,
     pub report: &'a Report,
 }
 
 impl Places<'_> {
     /// The line to change, or else the line of the error. The project's files come before the system's.
-    pub fn source_line(&self, finding: &Finding) -> Option<SourceLine> {
+    pub(super) fn source_line(&self, finding: &Finding) -> Option<SourceLine> {
         let of_fixes = finding
             .fixes
             .iter()
@@ -43,7 +43,7 @@ impl Places<'_> {
     }
 
     /// The first object, library or program.
-    pub fn compiled_file(&self, finding: &Finding) -> Option<PathBuf> {
+    pub(super) fn compiled_file(&self, finding: &Finding) -> Option<PathBuf> {
         texts(finding)
             .flat_map(|text| regex!(r"(?-u)[\w./+-]*\w").find_iter(text))
             .filter_map(|word| self.find(word.as_str()))
@@ -51,7 +51,7 @@ impl Places<'_> {
     }
 
     /// The files of the failing link, each once.
-    pub fn link_inputs(&self) -> Vec<PathBuf> {
+    pub(super) fn link_inputs(&self) -> Vec<PathBuf> {
         let is_binary = |input: &&LinkInput| {
             let kinds = [Kind::Object, Kind::Archive, Kind::SharedLibrary];
             input.kind.is_some_and(|kind| kinds.contains(&kind))

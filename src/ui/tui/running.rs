@@ -28,7 +28,7 @@ const OUTPUT_PACE: Duration = Duration::from_millis(40);
 /// With more messages waiting, the command that prints them waits too.
 const MOST_WAITING: usize = 256;
 
-pub struct Running {
+pub(super) struct Running {
     session: Session,
     worker: Worker,
     messages: Receiver<Message>,
@@ -49,7 +49,7 @@ impl Session {
 }
 
 impl Running {
-    pub fn new(session: Session, start: Start) -> Self {
+    pub(super) fn new(session: Session, start: Start) -> Self {
         let app = match start {
             Start::Finished(document) => session.app(*document, Transcript::default()),
             Start::Explained(report, log) => {
@@ -80,7 +80,7 @@ impl Running {
         self.pasted.as_mut().unwrap_or(&mut self.app)
     }
 
-    pub fn until_quit(&mut self) -> io::Result<()> {
+    pub(super) fn until_quit(&mut self) -> io::Result<()> {
         let mut screen = terminal::take()?;
         let read_on = terminal::forward_input(self.worker.sender.clone());
         self.start_task()?;
@@ -246,7 +246,7 @@ impl Running {
 
     /// Interrupts a command that is still running. After a build that ends this process, with the files
     /// restored; a program under `run` still gets its report.
-    pub fn stop_task(&mut self) {
+    pub(super) fn stop_task(&mut self) {
         console::set_viewer(None);
         let must_end = self.app.task.as_ref().is_some_and(Task::runs_users_command);
         if !(must_end && self.app.is_working) {
@@ -262,7 +262,7 @@ impl Running {
         }
     }
 
-    pub fn leave(self) -> commands::Result<Left> {
+    pub(super) fn leave(self) -> commands::Result<Left> {
         if let Some(why) = self.failure {
             return Err(Error::Usage(why));
         }

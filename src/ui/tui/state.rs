@@ -15,7 +15,7 @@ use crate::report::{Document, Report};
 use crate::ui::render::parts;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumCount)]
-pub enum Pane {
+pub(super) enum Pane {
     /// The steps, and what the user's command prints.
     Output,
     Health,
@@ -29,7 +29,7 @@ pub enum Pane {
 
 /// Where typed letters go.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Mode {
+pub(super) enum Mode {
     #[default]
     Browse,
     Search,
@@ -46,7 +46,7 @@ pub enum Mode {
 
 /// The reader's place in one pane.
 #[derive(Clone, Debug, Default)]
-pub struct Cursor {
+pub(super) struct Cursor {
     pub selected: usize,
     /// How far the long text is scrolled.
     pub scroll: usize,
@@ -55,7 +55,7 @@ pub struct Cursor {
 
 /// The reader's place in the output.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct OutputView {
+pub(super) struct OutputView {
     /// The first line on screen; with none, the view follows the end.
     pub top: Option<usize>,
     /// The line that a finding led to.
@@ -64,7 +64,7 @@ pub struct OutputView {
 
 /// A row of the Health pane.
 #[derive(Clone, Copy)]
-pub enum Entry<'a> {
+pub(super) enum Entry<'a> {
     Finding(&'a Finding),
     Passed(&'a Passed),
     Unknown(&'a Unknown),
@@ -85,7 +85,7 @@ impl<'a> Entry<'a> {
     }
 }
 
-pub struct App {
+pub(super) struct App {
     pub document: Document,
     pub transcript: Transcript,
     /// What makes the report, unless that came finished.
@@ -114,7 +114,12 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(document: Document, transcript: Transcript, host: Host, theme: Theme) -> Self {
+    pub(super) fn new(
+        document: Document,
+        transcript: Transcript,
+        host: Host,
+        theme: Theme,
+    ) -> Self {
         let mut app = Self {
             document,
             transcript,
@@ -159,22 +164,22 @@ impl App {
         }
     }
 
-    pub fn report(&self) -> &Report {
+    pub(super) fn report(&self) -> &Report {
         &self.document.report
     }
 
-    pub fn files(&self) -> &[File] {
+    pub(super) fn files(&self) -> &[File] {
         self.report().files.as_deref().unwrap_or_default()
     }
 
-    pub fn places(&self) -> Places<'_> {
+    pub(super) fn places(&self) -> Places<'_> {
         Places {
             host: &self.host,
             report: self.report(),
         }
     }
 
-    pub fn is_busy(&self) -> bool {
+    pub(super) fn is_busy(&self) -> bool {
         self.is_working || self.is_opening
     }
 
@@ -184,7 +189,7 @@ impl App {
     }
 
     /// The panes that have something, with their names.
-    pub fn panes(&self) -> Vec<(Pane, &'static str)> {
+    pub(super) fn panes(&self) -> Vec<(Pane, &'static str)> {
         let report = self.report();
         let has_entries =
             !(report.findings.is_empty() && report.passed.is_empty() && report.unknown.is_empty());
@@ -217,23 +222,27 @@ impl App {
             .collect()
     }
 
-    pub fn cursor(&self) -> &Cursor {
+    pub(super) fn cursor(&self) -> &Cursor {
         &self.cursors[self.pane as usize]
     }
 
-    pub fn cursor_mut(&mut self) -> &mut Cursor {
+    pub(super) fn cursor_mut(&mut self) -> &mut Cursor {
         &mut self.cursors[self.pane as usize]
     }
 
     /// Whether any of these texts holds what is searched for in a pane.
-    pub fn matches<'t>(&self, pane: Pane, texts: impl IntoIterator<Item = &'t String>) -> bool {
+    pub(super) fn matches<'t>(
+        &self,
+        pane: Pane,
+        texts: impl IntoIterator<Item = &'t String>,
+    ) -> bool {
         let search = self.cursors[pane as usize].search.to_lowercase();
         texts
             .into_iter()
             .any(|text| text.to_lowercase().contains(&search))
     }
 
-    pub fn entries(&self) -> Vec<Entry<'_>> {
+    pub(super) fn entries(&self) -> Vec<Entry<'_>> {
         let report = self.report();
         let mut entries = Vec::new();
         for finding in &report.findings {
@@ -252,14 +261,14 @@ impl App {
         entries
     }
 
-    pub fn selected_finding(&self) -> Option<&Finding> {
+    pub(super) fn selected_finding(&self) -> Option<&Finding> {
         match self.entries().get(self.cursor().selected) {
             Some(Entry::Finding(finding)) if self.pane == Pane::Health => Some(finding),
             _ => None,
         }
     }
 
-    pub fn probes(&self) -> Vec<&Probe> {
+    pub(super) fn probes(&self) -> Vec<&Probe> {
         let probes = self.report().probes.as_deref().unwrap_or_default();
         probes
             .iter()
@@ -268,7 +277,7 @@ impl App {
     }
 
     /// The rows of this pane's list; none where it is one long text.
-    pub fn row_count(&self) -> usize {
+    pub(super) fn row_count(&self) -> usize {
         match self.pane {
             Pane::Health => self.entries().len(),
             Pane::Probes => self.probes().len(),
@@ -278,7 +287,7 @@ impl App {
         }
     }
 
-    pub fn rebuild_tree(&mut self) {
+    pub(super) fn rebuild_tree(&mut self) {
         let cursor = &mut self.cursors[Pane::Symbols as usize];
         let searcher = if cursor.search.is_empty() {
             None
@@ -293,7 +302,7 @@ impl App {
     }
 
     /// A run of the task begins. The doctor's last report stays until the next one is there.
-    pub fn begin(&mut self, task: &Task) {
+    pub(super) fn begin(&mut self, task: &Task) {
         self.is_working = true;
         self.document.report.command = task.command().into();
         if task.line().is_none() {
@@ -308,14 +317,14 @@ impl App {
         self.pane = Pane::Output;
     }
 
-    pub fn begin_step(&mut self, what: String) {
+    pub(super) fn begin_step(&mut self, what: String) {
         self.transcript.begin_step(what);
         if self.output.top.is_none() {
             self.cursors[Pane::Output as usize].selected = self.transcript.steps.len() - 1;
         }
     }
 
-    pub fn show_console(&mut self, event: console::Event) {
+    pub(super) fn show_console(&mut self, event: console::Event) {
         match event {
             console::Event::Output(bytes) => self.transcript.add_output(&bytes),
             console::Event::Ended { has_succeeded } => self.transcript.end_step(has_succeeded),
@@ -323,7 +332,7 @@ impl App {
     }
 
     /// Takes a newer report. Files that were opened meanwhile stay.
-    pub fn show(&mut self, report: Report) {
+    pub(super) fn show(&mut self, report: Report) {
         self.document = Report {
             files: self.document.report.files.take(),
             ..report
@@ -335,7 +344,7 @@ impl App {
     }
 
     /// Takes the task's last report, and goes to its answer, unless the user is reading something else.
-    pub fn finish(&mut self, report: Report) {
+    pub(super) fn finish(&mut self, report: Report) {
         self.show(report);
         let is_watching = self.pane == Pane::Output && self.output.top.is_none();
         if self.mode == Mode::Stop {
@@ -347,14 +356,14 @@ impl App {
     }
 
     /// Adds files to the Symbols pane, and goes to `symbol` in them if one is named.
-    pub fn opened(&mut self, files: Result<Vec<File>, String>, symbol: Option<String>) {
+    pub(super) fn opened(&mut self, files: Result<Vec<File>, String>, symbol: Option<String>) {
         if let Some(place) = self.add_files(files) {
             self.go_to(place, symbol.as_deref());
         }
     }
 
     /// Only the files that miss something are unfolded.
-    pub fn add_link_inputs(&mut self, files: Result<Vec<File>, String>) {
+    pub(super) fn add_link_inputs(&mut self, files: Result<Vec<File>, String>) {
         let Some(place) = self.add_files(files) else {
             return;
         };
@@ -376,7 +385,7 @@ impl App {
         Some(place)
     }
 
-    pub fn go_to(&mut self, file: usize, symbol: Option<&str>) {
+    pub(super) fn go_to(&mut self, file: usize, symbol: Option<&str>) {
         self.pane = Pane::Symbols;
         *self.cursor_mut() = Cursor::default();
         self.tree.reveal(file);

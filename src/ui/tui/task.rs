@@ -7,7 +7,7 @@ use crate::report::Report;
 use crate::ui::commands::{self, FixOptions, Offer};
 
 #[derive(Clone)]
-pub enum Task {
+pub(crate) enum Task {
     Doctor { with_probes: bool },
     Fix(FixOptions),
     Build { words: Vec<String>, may_trace: bool },
@@ -15,14 +15,14 @@ pub enum Task {
     Run(Vec<String>),
 }
 
-pub struct Done {
+pub(crate) struct Done {
     pub report: Report,
     /// A repair that is on disk, until the user keeps or drops it.
     pub offer: Option<Offer>,
 }
 
 impl Task {
-    pub fn command(&self) -> &'static str {
+    pub(crate) fn command(&self) -> &'static str {
         match self {
             Self::Doctor { .. } => "doctor",
             Self::Fix(_) => "fix",
@@ -33,7 +33,7 @@ impl Task {
     }
 
     /// The user's own command, if there is one.
-    pub fn line(&self) -> Option<String> {
+    pub(crate) fn line(&self) -> Option<String> {
         match self {
             Self::Doctor { .. } => None,
             Self::Fix(FixOptions { words, .. })
@@ -44,12 +44,12 @@ impl Task {
     }
 
     /// Whether what it starts must be given the time to clean up.
-    pub fn runs_users_command(&self) -> bool {
+    pub(crate) fn runs_users_command(&self) -> bool {
         matches!(self, Self::Fix(_) | Self::Build { .. } | Self::Run(_))
     }
 
     /// `update` gets a report that is not finished yet.
-    pub fn run(
+    pub(crate) fn run(
         &self,
         machine: &Machine,
         progress: Progress,

@@ -15,9 +15,9 @@ use ratatui::backend::CrosstermBackend;
 use super::work::Message;
 use crate::host::cleanup;
 
-pub type Screen = ratatui::Terminal<CrosstermBackend<io::Stdout>>;
+pub(super) type Screen = ratatui::Terminal<CrosstermBackend<io::Stdout>>;
 
-pub fn take() -> io::Result<Screen> {
+pub(super) fn take() -> io::Result<Screen> {
     cleanup::set_terminal_restorer(Some(restore));
     terminal::enable_raw_mode()?;
     execute!(
@@ -29,7 +29,7 @@ pub fn take() -> io::Result<Screen> {
     Screen::new(CrosstermBackend::new(io::stdout()))
 }
 
-pub fn give_back() {
+pub(super) fn give_back() {
     restore();
     cleanup::set_terminal_restorer(None);
 }
@@ -46,7 +46,7 @@ fn restore() {
 }
 
 /// Restores the terminal before a panic of this thread is printed. Other threads panic silently.
-pub fn clean_up_on_panic() {
+pub(super) fn clean_up_on_panic() {
     let earlier_hook = std::panic::take_hook();
     let own_thread = std::thread::current().id();
     std::panic::set_hook(Box::new(move |panic| {
@@ -57,7 +57,7 @@ pub fn clean_up_on_panic() {
 }
 
 /// After each batch of keys it waits to be told to read on, so that it takes none from an editor.
-pub fn forward_input(sender: SyncSender<Message>) -> Sender<()> {
+pub(super) fn forward_input(sender: SyncSender<Message>) -> Sender<()> {
     let (read_on, told) = mpsc::channel();
     std::thread::spawn(move || {
         while let Ok(events) = waiting_events() {

@@ -51,13 +51,13 @@ fn split_row(characters: &Characters, room: usize) -> (&Characters, &Characters)
 }
 
 #[derive(Clone, Copy)]
-pub struct Theme {
+pub(crate) struct Theme {
     pub has_colour: bool,
     pub has_unicode: bool,
 }
 
 impl Theme {
-    pub fn style(self, ink: Ink) -> Style {
+    pub(crate) fn style(self, ink: Ink) -> Style {
         let (colour, modifier) = match ink {
             Ink::Plain => (Color::Reset, Modifier::empty()),
             Ink::Strong => (Color::Reset, Modifier::BOLD),
@@ -77,11 +77,11 @@ impl Theme {
             .add_modifier(modifier)
     }
 
-    pub fn pick(self, unicode: &'static str, ascii: &'static str) -> &'static str {
+    pub(crate) fn pick(self, unicode: &'static str, ascii: &'static str) -> &'static str {
         if self.has_unicode { unicode } else { ascii }
     }
 
-    pub fn mark(self, ink: Ink) -> &'static str {
+    pub(crate) fn mark(self, ink: Ink) -> &'static str {
         match ink {
             Ink::Error => self.pick("✗ ", "x "),
             Ink::Warning => "! ",
@@ -92,7 +92,7 @@ impl Theme {
         }
     }
 
-    pub fn spinner(self, ticks: usize) -> &'static str {
+    pub(crate) fn spinner(self, ticks: usize) -> &'static str {
         let frames: &[&str] = if self.has_unicode {
             &["⠋ ", "⠙ ", "⠹ ", "⠸ ", "⠼ ", "⠴ ", "⠦ ", "⠧ "]
         } else {
@@ -101,7 +101,7 @@ impl Theme {
         frames[ticks % frames.len()]
     }
 
-    pub fn frame(self, title: &str) -> Block<'static> {
+    pub(crate) fn frame(self, title: &str) -> Block<'static> {
         let title = self.styled(&Line::of(0, Ink::Strong, format!(" {title} ")));
         Block::bordered()
             .border_set(if self.has_unicode {
@@ -142,7 +142,7 @@ impl Theme {
     }
 
     /// One row, which the screen's edge cuts.
-    pub fn styled(self, line: &Line) -> Styled<'static> {
+    pub(crate) fn styled(self, line: &Line) -> Styled<'static> {
         self.row(
             line.indent,
             &self.characters(line).take(LONGEST_ROW).collect::<Vec<_>>(),
@@ -150,7 +150,7 @@ impl Theme {
     }
 
     /// Rows of at most `width` columns, broken between words; later rows are indented further.
-    pub fn wrapped(self, lines: &[Line], width: u16) -> Vec<Styled<'static>> {
+    pub(crate) fn wrapped(self, lines: &[Line], width: u16) -> Vec<Styled<'static>> {
         let mut rows = Vec::new();
         for line in lines {
             let characters: Vec<(Ink, char)> = self.characters(line).collect();

@@ -11,7 +11,7 @@ const LONGEST_LINE: usize = 4000;
 const SHORTEST_QUOTE: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StepState {
+pub(super) enum StepState {
     /// It is going on, or was only a remark.
     Begun,
     Succeeded,
@@ -19,7 +19,7 @@ pub enum StepState {
 }
 
 #[derive(Debug)]
-pub struct Step {
+pub(super) struct Step {
     pub what: String,
     pub state: StepState,
     /// The index of the first line that was printed after it began.
@@ -27,7 +27,7 @@ pub struct Step {
 }
 
 #[derive(Debug, Default)]
-pub struct Transcript {
+pub(super) struct Transcript {
     pub steps: Vec<Step>,
     pub lines: Vec<String>,
     /// The bytes of the last of `lines`, while that has no line end yet.
@@ -42,7 +42,7 @@ fn as_shown(bytes: &[u8]) -> String {
     shorten(&strip_ansi_escapes::strip_str(spaced), LONGEST_LINE).into_owned()
 }
 
-pub fn is_error(line: &str) -> bool {
+pub(super) fn is_error(line: &str) -> bool {
     regex!(
         r"(?i-u)\b(?:error|fatal)\s*(?::|#|at |\d)|[a-z]Error:|undefined (?:reference|symbol)|cannot find|not found$|No such file|multiple definition"
     )
@@ -50,18 +50,18 @@ pub fn is_error(line: &str) -> bool {
 }
 
 impl Transcript {
-    pub fn of_text(text: &str) -> Self {
+    pub(super) fn of_text(text: &str) -> Self {
         Self {
             lines: text.lines().map(|line| as_shown(line.as_bytes())).collect(),
             ..Self::default()
         }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.steps.is_empty() && self.lines.is_empty()
     }
 
-    pub fn begin_step(&mut self, what: String) {
+    pub(super) fn begin_step(&mut self, what: String) {
         self.unfinished.clear();
         self.steps.push(Step {
             what,
@@ -70,7 +70,7 @@ impl Transcript {
         });
     }
 
-    pub fn end_step(&mut self, has_succeeded: bool) {
+    pub(super) fn end_step(&mut self, has_succeeded: bool) {
         if let Some(step) = self.steps.last_mut() {
             step.state = match has_succeeded {
                 true => StepState::Succeeded,
@@ -79,7 +79,7 @@ impl Transcript {
         }
     }
 
-    pub fn add_output(&mut self, output: &[u8]) {
+    pub(super) fn add_output(&mut self, output: &[u8]) {
         for piece in output.split_inclusive(|byte| *byte == b'\n') {
             if !self.unfinished.is_empty() {
                 self.lines.pop();
@@ -107,12 +107,12 @@ impl Transcript {
         }
     }
 
-    pub fn first_error(&self, from: usize) -> Option<usize> {
+    fn first_error(&self, from: usize) -> Option<usize> {
         (from..self.lines.len()).find(|index| is_error(&self.lines[*index]))
     }
 
     /// The line that a finding quotes, or else an error with one of its names, or else the first error.
-    pub fn line_of(&self, finding: &Finding) -> Option<usize> {
+    pub(super) fn line_of(&self, finding: &Finding) -> Option<usize> {
         let quotes = finding.evidence.iter().map(|it| squeezed(it));
         let quotes: Vec<String> = quotes.filter(|it| it.len() >= SHORTEST_QUOTE).collect();
         let is_quoted = |line: &String| {

@@ -13,7 +13,7 @@ const SMALLEST_BATCH: usize = 4096;
 
 /// Each has the index of its file, and of its symbol or its member's first symbol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Row {
+pub(super) enum Row {
     File(u32),
     Member(u32, u32),
     Symbol(u32, u32),
@@ -21,7 +21,7 @@ pub enum Row {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum Shown {
+pub(super) enum Shown {
     #[default]
     All,
     Missing,
@@ -75,7 +75,7 @@ fn is_match(searcher: Option<&Regex>, symbol: &Symbol) -> bool {
 }
 
 impl Shown {
-    pub fn next(self) -> Self {
+    pub(super) fn next(self) -> Self {
         match self {
             Self::All => Self::Missing,
             Self::Missing => Self::Exported,
@@ -95,7 +95,7 @@ impl Shown {
 }
 
 #[derive(Default)]
-pub struct Tree {
+pub(super) struct Tree {
     pub rows: Vec<Row>,
     pub shown: Shown,
     pub matches: usize,
@@ -103,7 +103,7 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn rebuild(&mut self, files: &[File], searcher: Option<&Regex>) {
+    pub(super) fn rebuild(&mut self, files: &[File], searcher: Option<&Regex>) {
         self.rows.clear();
         self.matches = 0;
         // A search looks inside what is folded too.
@@ -150,18 +150,18 @@ impl Tree {
         }
     }
 
-    pub fn is_folded(&self, row: Row) -> bool {
+    pub(super) fn is_folded(&self, row: Row) -> bool {
         self.folded.contains(&row)
     }
 
-    pub fn toggle(&mut self, row: Row) {
+    pub(super) fn toggle(&mut self, row: Row) {
         if !self.folded.remove(&row) {
             self.folded.insert(row);
         }
     }
 
     /// Unfolds a file and takes the filter off.
-    pub fn reveal(&mut self, file: usize) {
+    pub(super) fn reveal(&mut self, file: usize) {
         self.shown = Shown::All;
         self.folded.retain(|row| match row {
             Row::File(index) | Row::Member(index, _) => *index as usize != file,
@@ -170,7 +170,7 @@ impl Tree {
     }
 
     /// The row of a file's definition of `symbol`, or else of the file.
-    pub fn row_of(&self, files: &[File], file: usize, symbol: Option<&str>) -> usize {
+    pub(super) fn row_of(&self, files: &[File], file: usize, symbol: Option<&str>) -> usize {
         let is_it = |other: &Symbol| {
             Some(other.name.as_str()) == symbol && other.status == SymbolStatus::Exported
         };

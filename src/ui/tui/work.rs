@@ -17,7 +17,7 @@ use crate::ui::commands;
 /// Unpacking the kernels of a maths library is slow, so a link with such a file is read without any.
 const LARGEST_WITH_KERNELS: u64 = 32 << 20;
 
-pub enum Message {
+pub(super) enum Message {
     Input(Vec<Event>),
     InputEnded,
     Step(String),
@@ -33,9 +33,9 @@ pub enum Message {
 }
 
 /// Gives a machine of which nothing has been looked at yet.
-pub type NewMachine = Arc<dyn Fn() -> Machine + Send + Sync>;
+pub(super) type NewMachine = Arc<dyn Fn() -> Machine + Send + Sync>;
 
-pub struct Worker {
+pub(super) struct Worker {
     pub machine: NewMachine,
     pub sender: SyncSender<Message>,
 }
@@ -57,7 +57,7 @@ impl Worker {
         });
     }
 
-    pub fn start(&self, task: Task) {
+    pub(super) fn start(&self, task: Task) {
         let sender = self.sender.clone();
         console::set_viewer(Some(Arc::new(move |event| {
             let _ = sender.send(Message::Console(event));
@@ -71,7 +71,7 @@ impl Worker {
         self.spawn(work, Message::Finished);
     }
 
-    pub fn open(&self, path: PathBuf, symbol: Option<String>) {
+    pub(super) fn open(&self, path: PathBuf, symbol: Option<String>) {
         // A provider is opened for one host symbol.
         let only_host = symbol.is_some();
         self.spawn(
@@ -80,7 +80,7 @@ impl Worker {
         );
     }
 
-    pub fn open_link_inputs(&self, paths: Vec<PathBuf>) {
+    pub(super) fn open_link_inputs(&self, paths: Vec<PathBuf>) {
         let work = move |machine: &Machine| {
             let is_large = |path| machine.host.size(path) > Some(LARGEST_WITH_KERNELS);
             symbols(machine, &paths, paths.iter().any(is_large))
@@ -88,7 +88,7 @@ impl Worker {
         self.spawn(work, Message::LinkInputs);
     }
 
-    pub fn explain(&self, pasted: String) {
+    pub(super) fn explain(&self, pasted: String) {
         let work = move |machine: &Machine| {
             // Terminals paste a return for each line end.
             let text = pasted.replace("\r\n", "\n").replace('\r', "\n");

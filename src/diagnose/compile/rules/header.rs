@@ -7,7 +7,7 @@ use crate::diagnose::compile::CompileFacts;
 use crate::diagnose::remedy::Change;
 use crate::observe::inventory::Toolkit;
 
-pub fn locate(facts: &CompileFacts, mut diagnosis: Diagnosis, header: &str) -> Diagnosis {
+pub(super) fn locate(facts: &CompileFacts, mut diagnosis: Diagnosis, header: &str) -> Diagnosis {
     let Some((toolkit, directory)) = facts.find_header(header) else {
         return in_wheels(facts, diagnosis, header);
     };

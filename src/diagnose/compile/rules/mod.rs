@@ -2,7 +2,7 @@
 
 mod header;
 mod option;
-pub mod target;
+pub(super) mod target;
 mod toolchain;
 
 use super::CompileFacts;
@@ -12,7 +12,7 @@ use crate::diagnose::plan::anywhere;
 use crate::diagnose::remedy::{Change, CompileChange};
 
 /// Completes a diagnosis with what this machine has, and with its remedies.
-pub fn with_remedies(facts: &CompileFacts, diagnosis: Diagnosis) -> Diagnosis {
+pub(crate) fn with_remedies(facts: &CompileFacts, diagnosis: Diagnosis) -> Diagnosis {
     let is_nvcc = facts.command.is_nvcc();
     match diagnosis.cause.clone() {
         Cause::ToolkitNotFound { directory, .. } if is_nvcc => {
@@ -81,7 +81,7 @@ mod testing {
     use crate::observe::inventory::{Machine, Toolkit};
     use crate::observe::messages::Text;
 
-    pub fn machine(releases: &[&str], gpu: Option<u32>) -> Machine {
+    pub(super) fn machine(releases: &[&str], gpu: Option<u32>) -> Machine {
         let toolkits = releases
             .iter()
             .map(|release| Toolkit::of_release(release))
@@ -90,7 +90,7 @@ mod testing {
     }
 
     /// The remedies, in words, for a command that printed `message`.
-    pub fn remedies(machine: &Machine, line: &str, message: &str) -> Vec<String> {
+    pub(super) fn remedies(machine: &Machine, line: &str, message: &str) -> Vec<String> {
         let command = Command::from_line(line);
         let found = faults(
             &CompileFacts::with_first_toolkit(machine, &command),

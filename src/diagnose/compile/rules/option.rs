@@ -7,7 +7,7 @@ use crate::diagnose::remedy::{Change, CompileChange, CompileStep};
 use crate::observe::command::{Argument, Command};
 
 /// Hands an option that nvcc does not know to the tool that it is meant for.
-pub fn pass_on(command: &Command, refused: &str) -> Option<Change> {
+pub(super) fn pass_on(command: &Command, refused: &str) -> Option<Change> {
     // Older releases print the option without its dashes.
     let is_it = |argument: &&Argument| {
         argument.words[0].trim_start_matches('-') == refused.trim_start_matches('-')
@@ -25,7 +25,7 @@ pub fn pass_on(command: &Command, refused: &str) -> Option<Change> {
 }
 
 /// nvcc's own -O takes only a number, so a level such as -Os goes to the host compiler.
-pub fn pass_on_level(command: &Command) -> Option<Change> {
+pub(super) fn pass_on_level(command: &Command) -> Option<Change> {
     let mut words = command.arguments.iter().map(Argument::text);
     pass_on(
         command,
@@ -34,7 +34,7 @@ pub fn pass_on_level(command: &Command) -> Option<Change> {
 }
 
 /// Gives the host compiler an option of its own that the command hands to the linker.
-pub fn take_from_linker(command: &Command) -> Option<Change> {
+pub(super) fn take_from_linker(command: &Command) -> Option<Change> {
     command.arguments.iter().find_map(|old| {
         let value = old.value(&["-Xlinker", "--linker-options"])?;
         regex!(r"^-(?:pthread|fopenmp|fPIC|fsanitize=\w+)$")
@@ -47,7 +47,7 @@ pub fn take_from_linker(command: &Command) -> Option<Change> {
 }
 
 /// /usr/include is searched last anyway. Named again, it comes before the C++ headers that must precede it.
-pub fn without_system_headers(command: &Command) -> Option<Change> {
+pub(super) fn without_system_headers(command: &Command) -> Option<Change> {
     let is_it = |argument: &&Argument| {
         argument
             .value(&["-isystem"])
@@ -68,7 +68,7 @@ fn for_host_compiler(words: &[String]) -> String {
 }
 
 /// Keeps an option such as `-Wl,-z,now` whole, which the command passes through -Xcompiler.
-pub fn rejoin(command: &Command) -> Option<Change> {
+pub(super) fn rejoin(command: &Command) -> Option<Change> {
     command.arguments.iter().find_map(|old| {
         let value = old.value(&["-Xcompiler", "--compiler-options"])?;
         let (others, split) = value.split_at(regex!(r"-W[lpa],").find(value)?.start());
@@ -81,7 +81,7 @@ pub fn rejoin(command: &Command) -> Option<Change> {
 }
 
 /// Nothing unless nvcc compiles a source in this command.
-pub fn add(command: &Command, option: &'static str) -> Option<Change> {
+pub(super) fn add(command: &Command, option: &'static str) -> Option<Change> {
     let files: Vec<String> = command.sources().map(ToString::to_string).collect();
     if !command.is_nvcc() || files.is_empty() {
         return None;

@@ -14,7 +14,11 @@ use crate::observe::inventory::tables::cuda;
 
 /// A target that is newer than the toolkit, or is this GPU's own, was meant: another toolkit keeps it.
 /// An old one that the toolkit has dropped can go.
-pub fn unsupported(facts: &CompileFacts, mut diagnosis: Diagnosis, target: Target) -> Diagnosis {
+pub(crate) fn unsupported(
+    facts: &CompileFacts,
+    mut diagnosis: Diagnosis,
+    target: Target,
+) -> Diagnosis {
     let is_this_gpu = facts.gpu() == Some(target.capability);
     diagnosis.cause = refused_target(
         target,
@@ -46,7 +50,7 @@ pub fn unsupported(facts: &CompileFacts, mut diagnosis: Diagnosis, target: Targe
 }
 
 /// For a target such as `8.6`, or one that is empty or could not be detected.
-pub fn malformed(facts: &CompileFacts, written: Option<&str>) -> Option<Change> {
+pub(crate) fn malformed(facts: &CompileFacts, written: Option<&str>) -> Option<Change> {
     let meant = written.and_then(|text| text.parse().ok());
     let number = written.map(|text| {
         text.trim_start_matches("compute_")

@@ -9,7 +9,7 @@ use crate::observe::command::Argument;
 use crate::observe::inventory::Toolkit;
 
 /// A switch to each other toolkit that suits.
-pub fn switches(facts: &CompileFacts, suits: impl Fn(&Toolkit) -> bool) -> Vec<Change> {
+pub(super) fn switches(facts: &CompileFacts, suits: impl Fn(&Toolkit) -> bool) -> Vec<Change> {
     let from = facts.toolkit.map(|own| own.path.clone());
     let others = facts
         .other_toolkits()
@@ -21,7 +21,7 @@ pub fn switches(facts: &CompileFacts, suits: impl Fn(&Toolkit) -> bool) -> Vec<C
 }
 
 /// `looked_in` is where the build expects a toolkit.
-pub fn working_nvcc(
+pub(super) fn working_nvcc(
     facts: &CompileFacts,
     diagnosis: Diagnosis,
     looked_in: Option<String>,
@@ -43,7 +43,7 @@ pub fn working_nvcc(
 }
 
 /// nvcc does not find its own parts: it was called through a link, or its toolkit lacks them.
-pub fn lost_parts(facts: &CompileFacts, mut diagnosis: Diagnosis) -> Diagnosis {
+pub(super) fn lost_parts(facts: &CompileFacts, mut diagnosis: Diagnosis) -> Diagnosis {
     // A log gives no command, so which nvcc it called is not known.
     let is_call_known = facts.command.has_inputs();
     if let Some(own) = facts.toolkit
@@ -68,7 +68,7 @@ pub fn lost_parts(facts: &CompileFacts, mut diagnosis: Diagnosis) -> Diagnosis {
 }
 
 /// Names each toolkit to clang in turn, in place of any that the command names.
-pub fn cuda_paths(facts: &CompileFacts) -> Vec<Change> {
+pub(super) fn cuda_paths(facts: &CompileFacts) -> Vec<Change> {
     let mut arguments = facts.command.arguments.iter();
     let old = arguments.find(|argument| argument.value(&["--cuda-path"]).is_some());
     let change_for = |toolkit: &Toolkit| {
@@ -81,7 +81,7 @@ pub fn cuda_paths(facts: &CompileFacts) -> Vec<Change> {
     facts.other_toolkits().into_iter().map(change_for).collect()
 }
 
-pub fn host_compiler(facts: &CompileFacts, mut diagnosis: Diagnosis) -> Diagnosis {
+pub(super) fn host_compiler(facts: &CompileFacts, mut diagnosis: Diagnosis) -> Diagnosis {
     let Some(toolkit) = facts.toolkit else {
         return diagnosis;
     };

@@ -13,14 +13,14 @@ use crate::observe::link::{Input, Part, Unit};
 
 /// Which relocatable code a new device link takes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Scope {
+pub(crate) enum Scope {
     /// All but what an archive's own device link has taken.
     Unlinked,
     All,
 }
 
 /// Adds a device link, in place of any whose object the command names.
-pub fn add(link: &LinkFacts, scope: Scope) -> Option<Change> {
+pub(crate) fn add(link: &LinkFacts, scope: Scope) -> Option<Change> {
     if link.plan.device_link.is_some() {
         return None;
     }
@@ -70,7 +70,7 @@ fn position(link: &LinkFacts) -> Option<Position> {
 }
 
 /// The added device link, brought up to date with the inputs, which other changes may have added to.
-pub fn refreshed(link: &LinkFacts) -> Option<Command> {
+pub(crate) fn refreshed(link: &LinkFacts) -> Option<Command> {
     let old = link.plan.device_link.as_ref()?;
     let is_taken = |input: &Input| {
         input.is_library()
@@ -91,7 +91,7 @@ pub fn refreshed(link: &LinkFacts) -> Option<Command> {
 }
 
 /// Runs the added device link with the next newer toolkit.
-pub fn with_newer_toolkit(link: &LinkFacts) -> Option<Change> {
+pub(crate) fn with_newer_toolkit(link: &LinkFacts) -> Option<Change> {
     let old = link.plan.device_link.as_ref()?;
     let current = link.toolkit_of_nvcc(old)?;
     let newer = link
@@ -108,7 +108,7 @@ pub fn with_newer_toolkit(link: &LinkFacts) -> Option<Change> {
 }
 
 /// Makes the device link one for the targets of its inputs.
-pub fn retarget(link: &LinkFacts) -> Option<Change> {
+pub(crate) fn retarget(link: &LinkFacts) -> Option<Change> {
     if !link.command.is_nvcc() || link.model.device_targets.is_empty() {
         return add(link, Scope::All);
     }

@@ -7,12 +7,12 @@ use crate::observe::command::Argument;
 use crate::observe::link::Input;
 
 /// Nothing if the command does not name the input.
-pub fn replace(link: &LinkFacts, input: &Input, new: impl ToString) -> Option<Change> {
+pub(crate) fn replace(link: &LinkFacts, input: &Input, new: impl ToString) -> Option<Change> {
     Some(Change::replace(link.argument(input)?, new))
 }
 
 /// The smallest change with which the linker takes `found`.
-pub fn take(link: &LinkFacts, input: &Input, found: &Path) -> Option<Change> {
+pub(crate) fn take(link: &LinkFacts, input: &Input, found: &Path) -> Option<Change> {
     let file = found.file_name()?;
     let directory = found
         .parent()
@@ -54,7 +54,7 @@ pub fn take(link: &LinkFacts, input: &Input, found: &Path) -> Option<Change> {
 }
 
 /// nvcc's own device link does not read what is named by `-l:` or through `-Xlinker`; this names it plainly.
-pub fn show_to_nvlink(link: &LinkFacts, input: &Input) -> Option<Change> {
+pub(crate) fn show_to_nvlink(link: &LinkFacts, input: &Input) -> Option<Change> {
     let path = input
         .path
         .as_ref()
@@ -67,7 +67,7 @@ pub fn show_to_nvlink(link: &LinkFacts, input: &Input) -> Option<Change> {
 }
 
 /// How the command can name the file of an input.
-pub fn word_for(link: &LinkFacts, input: &Input) -> String {
+pub(crate) fn word_for(link: &LinkFacts, input: &Input) -> String {
     // The path of an archive that an earlier change indexed leads to the trial's copy.
     let is_copied = link
         .plan
@@ -81,7 +81,7 @@ pub fn word_for(link: &LinkFacts, input: &Input) -> String {
 }
 
 /// The file that gives nvlink a unit: its input, or for a thin archive the member itself.
-pub fn file_for_nvlink(link: &LinkFacts, input: &Input, member: Option<&str>) -> String {
+pub(crate) fn file_for_nvlink(link: &LinkFacts, input: &Input, member: Option<&str>) -> String {
     let word = word_for(link, input);
     match member {
         Some(member) if input.is_thin() => Path::new(&word).with_file_name("").join(member).into(),

@@ -1,6 +1,6 @@
 //! The remedies that several rules share.
 
-pub mod device_link;
-pub mod inputs;
-pub mod order;
-pub mod targets;
+pub(super) mod device_link;
+pub(super) mod inputs;
+pub(super) mod order;
+pub(super) mod targets;

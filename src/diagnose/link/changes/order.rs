@@ -10,10 +10,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 /// An argument's place in the user's command. Its *position* is its place in the new order.
 type ArgumentIndex = usize;
 
-pub type NeedersByLibrary = BTreeMap<ArgumentIndex, BTreeSet<ArgumentIndex>>;
+pub(crate) type NeedersByLibrary = BTreeMap<ArgumentIndex, BTreeSet<ArgumentIndex>>;
 
 /// The change holds every argument, so it must be applied first in its round; `turn` sees to that.
-pub fn reorder(
+pub(crate) fn reorder(
     link: &LinkFacts,
     early: &[&Input],
     needs: &NeedersByLibrary,

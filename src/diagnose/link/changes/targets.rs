@@ -12,7 +12,7 @@ fn all_link_for(parts: &[Part], target: Target) -> bool {
 }
 
 /// The targets that every one of these units can be linked for. Those with machine code are preferred.
-pub fn common(parts: &[Part]) -> Vec<Target> {
+pub(crate) fn common(parts: &[Part]) -> Vec<Target> {
     let codes = parts.iter().flat_map(|part| part.unit.device.codes());
     let mut common: Vec<_> = codes
         .filter(|code| all_link_for(parts, code.target))
@@ -24,7 +24,7 @@ pub fn common(parts: &[Part]) -> Vec<Target> {
 }
 
 /// The targets for which a unit has a kernel as machine code.
-pub fn of_kernels(part: &Part) -> Vec<Target> {
+pub(crate) fn of_kernels(part: &Part) -> Vec<Target> {
     let with_kernels = part
         .unit
         .device
@@ -39,7 +39,7 @@ pub fn of_kernels(part: &Part) -> Vec<Target> {
 
 /// The targets that lose no kernel: those of an earlier device link, or else the common ones; and those of
 /// only some kernels, if all that these call is there too.
-pub fn keeping_kernels(link: &LinkFacts, parts: &[Part]) -> Vec<Target> {
+pub(crate) fn keeping_kernels(link: &LinkFacts, parts: &[Part]) -> Vec<Target> {
     let earlier = link
         .model
         .device_linked_for()

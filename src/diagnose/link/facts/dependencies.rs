@@ -9,7 +9,7 @@ use crate::observe::link::Input;
 use crate::observe::process::Process;
 
 /// A library that the linker will not find.
-pub struct Lost {
+pub(crate) struct Lost {
     pub name: String,
     pub needed_by: String,
     /// The file that it finds under that name instead, and that file's own soname.
@@ -17,7 +17,7 @@ pub struct Lost {
 }
 
 impl LinkFacts<'_> {
-    pub fn lost_dependencies(&self, input: &Input) -> Vec<Lost> {
+    pub(crate) fn lost_dependencies(&self, input: &Input) -> Vec<Lost> {
         let Some(path) = input
             .path
             .as_ref()
@@ -66,7 +66,7 @@ impl LinkFacts<'_> {
     }
 
     /// A directory of the project or the machine with a library of exactly this name.
-    pub fn directory_holding(&self, name: &str) -> Option<PathBuf> {
+    pub(crate) fn directory_holding(&self, name: &str) -> Option<PathBuf> {
         let in_project = self
             .nearby()
             .files()

@@ -17,7 +17,7 @@ const DEVICE_RUNTIME: &str = "libcudadevrt.a";
 
 impl<'a> LinkFacts<'a> {
     /// The targets of the device link that an earlier change added.
-    pub fn targets_of_added_step(&self) -> Vec<Target> {
+    pub(crate) fn targets_of_added_step(&self) -> Vec<Target> {
         let Some(step) = &self.plan.device_link else {
             return Vec::new();
         };
@@ -25,7 +25,7 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// The targets of the device link, be it the command's own or an added one.
-    pub fn device_targets(&self) -> Vec<Target> {
+    pub(crate) fn device_targets(&self) -> Vec<Target> {
         self.model
             .device_targets
             .iter()
@@ -36,7 +36,7 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// The input that has a device symbol, and why nvlink could not use it.
-    pub fn device_holder(&self, name: &str) -> Option<(Part<'a>, DeviceObstacle)> {
+    pub(crate) fn device_holder(&self, name: &str) -> Option<(Part<'a>, DeviceObstacle)> {
         let has_relocatable_code =
             |part: &Part| part.unit.is_relocatable() && part.unit.defines_on_device(name);
         if let Some(part) = self.model.users_parts().find(has_relocatable_code) {
@@ -146,7 +146,7 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// The cudadevrt that the device link reads.
-    pub fn device_runtime(&self) -> Option<PathBuf> {
+    pub(crate) fn device_runtime(&self) -> Option<PathBuf> {
         if let Some(read) = self
             .model
             .device_inputs
@@ -164,7 +164,7 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// The likeliest toolkit, if the command takes cudadevrt from another.
-    pub fn better_device_runtime(&self) -> Option<&'a Toolkit> {
+    pub(crate) fn better_device_runtime(&self) -> Option<&'a Toolkit> {
         let source = self.toolkit_of_file(&self.device_runtime()?);
         let likeliest = self.compiling_toolkit(|_| true)?;
         let is_another = source.is_none_or(|source| source.path != likeliest.path);
@@ -172,7 +172,7 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// The code in cudadevrt that defines a function.
-    pub fn device_runtime_code_for(&self, name: &str) -> Vec<Code> {
+    pub(crate) fn device_runtime_code_for(&self, name: &str) -> Vec<Code> {
         let Some(Ok(contents)) = self
             .device_runtime()
             .map(|path| self.surroundings.reader.read(&path, true))

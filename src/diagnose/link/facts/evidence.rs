@@ -25,7 +25,7 @@ const MOST_CHANCE_NAMES: usize = 2;
 
 /// The best file for one symbol depends on the others that are missing, so each search is made once,
 /// for all of them, when the classifier first asks.
-pub struct LinkEvidence<'a> {
+pub(crate) struct LinkEvidence<'a> {
     pub link: &'a LinkFacts<'a>,
     symbols: &'a [&'a Undefined],
     hidden: OnceCell<FxHashMap<String, Similar>>,
@@ -37,7 +37,7 @@ pub struct LinkEvidence<'a> {
 }
 
 impl<'a> LinkEvidence<'a> {
-    pub fn new(link: &'a LinkFacts<'a>, symbols: &'a [&'a Undefined]) -> Self {
+    pub(crate) fn new(link: &'a LinkFacts<'a>, symbols: &'a [&'a Undefined]) -> Self {
         Self {
             link,
             symbols,
@@ -59,7 +59,7 @@ impl<'a> LinkEvidence<'a> {
     }
 
     /// The library on the link that would define it, if it came later.
-    pub fn early_input(&self, symbol: &Undefined) -> Option<&'a Input> {
+    pub(crate) fn early_input(&self, symbol: &Undefined) -> Option<&'a Input> {
         let needers = self.link.model.needers(&symbol.name);
         // A hidden reference cannot bind to a shared library, wherever that stands.
         let is_hidden = needers
@@ -88,7 +88,7 @@ impl<'a> LinkEvidence<'a> {
     }
 
     /// The shared library that alone needs it, with the dependencies of that library which are lost.
-    pub fn needer_with_lost_dependencies(
+    pub(crate) fn needer_with_lost_dependencies(
         &self,
         symbol: &Undefined,
     ) -> Option<(&'a Input, &[Lost])> {
@@ -117,7 +117,7 @@ impl<'a> LinkEvidence<'a> {
     }
 
     /// The libraries that the names point to are searched first, and all others only if that is not enough.
-    pub fn library_file(&self, symbol: &Undefined) -> Option<&LibraryFile> {
+    pub(crate) fn library_file(&self, symbol: &Undefined) -> Option<&LibraryFile> {
         let expected = self.expected_libraries.get_or_init(|| {
             let names = self.absent_names();
             let libraries: Vec<&str> = names
@@ -143,7 +143,7 @@ impl<'a> LinkEvidence<'a> {
     }
 
     /// A library that has the name only by chance, as ncurses has `filter`.
-    pub fn namesake(&self, symbol: &Undefined) -> Option<&LibraryFile> {
+    pub(crate) fn namesake(&self, symbol: &Undefined) -> Option<&LibraryFile> {
         let file = self.library_file(symbol)?;
         let is_expected = catalogue::library_named(file.name()).is_some()
             || self.link.toolkit_of_file(&file.path).is_some();

@@ -13,7 +13,7 @@ use crate::observe::search::linker::{self, library_name};
 
 /// A library to look for.
 #[derive(Clone, Copy)]
-pub struct Wanted<'w> {
+pub(crate) struct Wanted<'w> {
     /// As after `-l`.
     pub name: &'w str,
     /// The file's name, where only that one will do.
@@ -22,7 +22,7 @@ pub struct Wanted<'w> {
 }
 
 impl<'w> Wanted<'w> {
-    pub fn named(name: &'w str, only_static: bool) -> Self {
+    pub(crate) fn named(name: &'w str, only_static: bool) -> Self {
         Self {
             name,
             file: None,
@@ -66,7 +66,7 @@ impl LinkFacts<'_> {
     }
 
     /// A usable library: in the command's own `-L` directories, or else the project's or the machine's.
-    pub fn find_library(&self, wanted: Wanted) -> Option<PathBuf> {
+    pub(crate) fn find_library(&self, wanted: Wanted) -> Option<PathBuf> {
         let in_project = || self.find_in_project(|path| self.suits(path, wanted));
         // A project's copy of a toolkit's library may be of any version, or a test's double.
         let is_toolkits =
@@ -176,7 +176,7 @@ impl LinkFacts<'_> {
     }
 
     /// The flags that link exactly this file.
-    pub fn flags_to_link(&self, file: &LibraryFile) -> Vec<String> {
+    pub(crate) fn flags_to_link(&self, file: &LibraryFile) -> Vec<String> {
         let home = |path: &Path| match self.toolkit_of_file(path) {
             Some(toolkit) => Some(toolkit.path.clone()),
             None => self.resolve(&path.with_file_name("")),
@@ -197,7 +197,7 @@ impl LinkFacts<'_> {
     }
 
     /// The file that the linker would take for `-lname` at the end of the command.
-    pub fn meant_by_flag(&self, name: &str) -> Option<PathBuf> {
+    pub(crate) fn meant_by_flag(&self, name: &str) -> Option<PathBuf> {
         let candidates = linker::candidates(
             &self.machine.host,
             name,

@@ -7,7 +7,7 @@ use crate::observe::link::Input;
 use crate::observe::process::{Library, Process};
 
 /// A library that the linker took, and the loader would not.
-pub struct Unloadable {
+pub(crate) struct Unloadable {
     pub name: String,
     /// Where the real library is, if that was seen.
     pub directory: Option<PathBuf>,
@@ -18,7 +18,7 @@ pub struct Unloadable {
 }
 
 impl Unloadable {
-    pub fn is_of_driver(&self) -> bool {
+    pub(crate) fn is_of_driver(&self) -> bool {
         matches!(self.name.as_str(), "libcuda.so.1" | "libnvidia-ml.so.1")
     }
 }
@@ -29,7 +29,7 @@ impl<'a> LinkFacts<'a> {
         Process::of_stand_in(self.machine, output, self.command).ok()
     }
 
-    pub fn loading_risks(&self, output: &Path) -> Vec<Diagnosis> {
+    pub(crate) fn loading_risks(&self, output: &Path) -> Vec<Diagnosis> {
         match self.process(output) {
             Some(process) => load::risks_of_link(self.machine, &process),
             None => Vec::new(),
@@ -37,13 +37,13 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// Whether the link is for another CPU than this machine's.
-    pub fn is_cross(&self) -> bool {
+    pub(crate) fn is_cross(&self) -> bool {
         let cpus = self.model.cpu.zip(self.native_cpu());
         cpus.is_some_and(|(linked, native)| linked.to_string() != native)
     }
 
     /// Nothing for a file that is meant for another machine.
-    pub fn unloadable(&self, output: &Path) -> Vec<Unloadable> {
+    pub(crate) fn unloadable(&self, output: &Path) -> Vec<Unloadable> {
         let is_native = self
             .model
             .cpu

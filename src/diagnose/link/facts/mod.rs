@@ -13,9 +13,9 @@ use std::cell::OnceCell;
 
 use rustc_hash::FxHashMap;
 
-pub use evidence::LinkEvidence;
-pub use libraries::Wanted;
-pub use loading::Unloadable;
+pub(super) use evidence::LinkEvidence;
+pub(super) use libraries::Wanted;
+pub(crate) use loading::Unloadable;
 
 use crate::base::{Path, PathBuf};
 use crate::diagnose::compile::CompileFacts;
@@ -29,7 +29,7 @@ use crate::observe::link::{Candidate, Input, Model, Nearby, Part, Reader};
 const MOST_TYPOS: usize = 2;
 
 /// What stays the same from trial to trial.
-pub struct Surroundings<'a> {
+pub(crate) struct Surroundings<'a> {
     machine: &'a Machine,
     /// The command as the user gave it.
     original: &'a Command,
@@ -40,7 +40,11 @@ pub struct Surroundings<'a> {
 }
 
 impl<'a> Surroundings<'a> {
-    pub fn new(machine: &'a Machine, original: &'a Command, compile_steps: &'a [Command]) -> Self {
+    pub(crate) fn new(
+        machine: &'a Machine,
+        original: &'a Command,
+        compile_steps: &'a [Command],
+    ) -> Self {
         Self {
             machine,
             original,
@@ -51,7 +55,7 @@ impl<'a> Surroundings<'a> {
     }
 }
 
-pub struct LinkFacts<'a> {
+pub(crate) struct LinkFacts<'a> {
     pub model: &'a Model,
     /// What was tried.
     pub plan: &'a Plan,
@@ -67,7 +71,11 @@ pub struct LinkFacts<'a> {
 }
 
 impl<'a> LinkFacts<'a> {
-    pub fn new(surroundings: &'a Surroundings<'a>, model: &'a Model, plan: &'a Plan) -> Self {
+    pub(crate) fn new(
+        surroundings: &'a Surroundings<'a>,
+        model: &'a Model,
+        plan: &'a Plan,
+    ) -> Self {
         Self {
             model,
             plan,
@@ -80,40 +88,40 @@ impl<'a> LinkFacts<'a> {
         }
     }
 
-    pub fn run_rule<T: Conclusion>(&self, subject: &str, rule: impl FnOnce() -> T) -> T {
+    pub(crate) fn run_rule<T: Conclusion>(&self, subject: &str, rule: impl FnOnce() -> T) -> T {
         rule::run(&self.machine.host, subject, rule)
     }
 
     /// For the faults that a compile can have too.
-    pub fn as_compile(&self) -> CompileFacts<'a> {
+    pub(crate) fn as_compile(&self) -> CompileFacts<'a> {
         CompileFacts::new(self.machine, self.command)
     }
 
     /// The argument that names an input; nothing if gcc or nvcc added it.
-    pub fn argument(&self, input: &Input) -> Option<&'a Argument> {
+    pub(crate) fn argument(&self, input: &Input) -> Option<&'a Argument> {
         self.command.arguments.get(input.argument_index?)
     }
 
     /// Whether an earlier change put this input on the command.
-    pub fn was_added(&self, input: &Input) -> bool {
+    pub(crate) fn was_added(&self, input: &Input) -> bool {
         self.argument(input)
             .is_some_and(|argument| !self.original.arguments.contains(argument))
     }
 
     /// Whether this input is the object of a device link that an earlier change added.
-    pub fn is_added_device_link(&self, input: &Input) -> bool {
+    pub(crate) fn is_added_device_link(&self, input: &Input) -> bool {
         self.plan
             .device_link
             .as_ref()
             .is_some_and(|step| step.output() == input.word)
     }
 
-    pub fn has_changed_program(&self) -> bool {
+    pub(crate) fn has_changed_program(&self) -> bool {
         self.command.program != self.original.program
     }
 
     /// Whether an earlier change took another program, or another directory in place of the user's.
-    pub fn has_changed_toolchain(&self) -> bool {
+    pub(crate) fn has_changed_toolchain(&self) -> bool {
         self.has_changed_program()
             || self
                 .removed_arguments()
@@ -121,7 +129,7 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// Whether a library takes the place of a misspelt one that an earlier change took off.
-    pub fn replaces_removed_library(&self, name: &str) -> bool {
+    pub(crate) fn replaces_removed_library(&self, name: &str) -> bool {
         let is_alike = |old: &str| {
             old.contains(name) || name.contains(old) || strsim::levenshtein(old, name) <= MOST_TYPOS
         };
@@ -138,12 +146,12 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// A path as the command would name it.
-    pub fn relative<'p>(&self, path: &'p Path) -> &'p Path {
+    pub(crate) fn relative<'p>(&self, path: &'p Path) -> &'p Path {
         path.strip_prefix(&self.command.directory).unwrap_or(path)
     }
 
     /// Here and below, a relative path is taken from where the command runs.
-    pub fn exists(&self, path: impl AsRef<Path>) -> bool {
+    pub(crate) fn exists(&self, path: impl AsRef<Path>) -> bool {
         self.machine.host.exists(self.command.directory.join(path))
     }
 
@@ -152,7 +160,7 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// Whether the linker looks for `-lname` there.
-    pub fn is_searched(&self, directory: &Path) -> bool {
+    pub(crate) fn is_searched(&self, directory: &Path) -> bool {
         let real = self.resolve(directory);
         real.is_some()
             && self
@@ -162,30 +170,30 @@ impl<'a> LinkFacts<'a> {
                 .any(|searched| self.resolve(searched) == real)
     }
 
-    pub fn is_same_file(&self, a: &Input, b: &Input) -> bool {
+    pub(crate) fn is_same_file(&self, a: &Input, b: &Input) -> bool {
         match (&a.path, &b.path) {
             (Some(a), Some(b)) => self.resolve(a) == self.resolve(b),
             _ => false,
         }
     }
 
-    pub fn source_text(&self, input: &Input) -> Option<String> {
+    pub(crate) fn source_text(&self, input: &Input) -> Option<String> {
         self.machine
             .host
             .read_text(self.command.directory.join(&input.word))
     }
 
-    pub fn has_program(&self, name: &str) -> bool {
+    pub(crate) fn has_program(&self, name: &str) -> bool {
         self.machine.host.which(name).is_some()
     }
 
     /// The CPU of this machine, which need not be the link's.
-    pub fn native_cpu(&self) -> Option<&str> {
+    pub(crate) fn native_cpu(&self) -> Option<&str> {
         self.machine.architecture()
     }
 
     /// Whether permissions keep this user from reading a file, or from reaching it.
-    pub fn is_denied(&self, file: &Path) -> bool {
+    pub(crate) fn is_denied(&self, file: &Path) -> bool {
         let opened = self.machine.host.map(self.command.directory.join(file));
         let is_locked = self
             .machine
@@ -195,7 +203,7 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// Compiles all of these units again. Nothing if it is not known how one of them was compiled.
-    pub fn recompile(&self, parts: &[Part], change: CompileChange) -> Option<Change> {
+    pub(crate) fn recompile(&self, parts: &[Part], change: CompileChange) -> Option<Change> {
         let steps = parts
             .iter()
             .map(|part| self.compile_step(part.input))

@@ -60,7 +60,7 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// The project's objects and libraries that are not on the link.
-    pub fn unlinked(&self) -> &[Candidate] {
+    pub(crate) fn unlinked(&self) -> &[Candidate] {
         self.unlinked.get_or_init(|| {
             self.nearby()
                 .unlinked(&self.surroundings.reader, self.model, self.command)
@@ -89,7 +89,7 @@ impl<'a> LinkFacts<'a> {
 
     /// The objects that `files` need in turn, to any depth, which spares a trial for each level.
     /// Where several files define a name, the choice is left to the next trial.
-    pub fn objects_needed_by(&self, files: &[&Path]) -> Vec<&Path> {
+    pub(crate) fn objects_needed_by(&self, files: &[&Path]) -> Vec<&Path> {
         let chosen: FxHashSet<&Path> = files.iter().copied().collect();
         let is_chosen = |it: &&Candidate| chosen.contains(it.path.as_path());
         let mut taken: Vec<&Candidate> = self.unlinked().iter().filter(is_chosen).collect();
@@ -128,13 +128,13 @@ impl<'a> LinkFacts<'a> {
         is_fit.then_some(object)
     }
 
-    pub fn source_defining(&self, symbol: &str) -> Option<(PathBuf, usize)> {
+    pub(crate) fn source_defining(&self, symbol: &str) -> Option<(PathBuf, usize)> {
         let (source, line) = self.nearby().source_defining(&self.machine.host, symbol)?;
         (!self.is_double_for(source, symbol)).then(|| (source.clone(), *line))
     }
 
     /// The likeliest file of the project whose path passes the test.
-    pub fn find_in_project(&self, is_wanted: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+    pub(crate) fn find_in_project(&self, is_wanted: impl Fn(&Path) -> bool) -> Option<PathBuf> {
         self.likeliest(
             self.nearby()
                 .files()
@@ -161,7 +161,7 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// A double that has the symbol, and so was passed over.
-    pub fn double_defining(&self, symbol: &str) -> Option<&Path> {
+    pub(crate) fn double_defining(&self, symbol: &str) -> Option<&Path> {
         let mut candidates = self.unlinked().iter();
         let double =
             candidates.find(|file| file.contents.defines(symbol) && self.is_double(&file.path))?;
@@ -169,7 +169,7 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// The same for a library's name after `-l`.
-    pub fn double_of_library(&self, name: &str) -> Option<&Path> {
+    pub(crate) fn double_of_library(&self, name: &str) -> Option<&Path> {
         self.nearby()
             .files()
             .find(|path| library_name(path) == Some(name) && self.is_double(path))
@@ -234,7 +234,7 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// The member of a linked archive that was made from another build of this object.
-    pub fn outdated_copy(&self, object: &Candidate) -> Option<Part<'a>> {
+    pub(crate) fn outdated_copy(&self, object: &Candidate) -> Option<Part<'a>> {
         self.model.parts().find(|member| is_copy_of(member, object))
     }
 

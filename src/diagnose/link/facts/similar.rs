@@ -11,7 +11,7 @@ use crate::observe::provider::{self, Difference, catalogue};
 /// From this major version, nvcc hides kernels and the stubs of their templates.
 const FIRST_TO_HIDE_KERNELS: u32 = 13;
 
-pub struct NearMiss<'a> {
+pub(crate) struct NearMiss<'a> {
     pub difference: Difference,
     pub input: &'a Input,
     /// Unknown in an archive of which only the index was read.
@@ -42,7 +42,7 @@ fn is_template(name: &str) -> bool {
 
 impl<'a> LinkFacts<'a> {
     /// The unit that has this kernel template's instance, but keeps its host stub local.
-    pub fn local_stub(&self, name: &str) -> Option<Part<'a>> {
+    pub(crate) fn local_stub(&self, name: &str) -> Option<Part<'a>> {
         let holds_it = |part: &Part| {
             part.unit.locals.contains(name) && part.unit.kernels().any(|kernel| kernel == name)
         };
@@ -130,7 +130,7 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// The most telling definition of the same function under another symbol.
-    pub fn near_miss(&self, wanted: &str) -> Option<NearMiss<'a>> {
+    pub(crate) fn near_miss(&self, wanted: &str) -> Option<NearMiss<'a>> {
         let identifier = names::identifier(wanted);
         let stem = provider::unversioned(&identifier);
         let mut all = self.exported_near_misses(wanted, stem);

@@ -21,20 +21,20 @@ struct Unlikelihood {
 }
 
 impl<'a> LinkFacts<'a> {
-    pub fn toolkit_of(&self, input: &Input) -> Option<&'a Toolkit> {
+    pub(crate) fn toolkit_of(&self, input: &Input) -> Option<&'a Toolkit> {
         self.toolkit_of_file(input.path.as_ref()?)
     }
 
-    pub fn toolkit_of_file(&self, file: &Path) -> Option<&'a Toolkit> {
+    pub(crate) fn toolkit_of_file(&self, file: &Path) -> Option<&'a Toolkit> {
         self.machine.toolkit_of(&self.command.directory.join(file))
     }
 
-    pub fn toolkit_of_nvcc(&self, command: &Command) -> Option<&'a Toolkit> {
+    pub(crate) fn toolkit_of_nvcc(&self, command: &Command) -> Option<&'a Toolkit> {
         self.machine.toolkit_of_nvcc(command)
     }
 
     /// The newest toolkit that compiled any of the user's code, with that code.
-    pub fn compiled_by(&self) -> Option<(Version, Part<'a>)> {
+    pub(crate) fn compiled_by(&self) -> Option<(Version, Part<'a>)> {
         let stamped = self
             .model
             .users_code()
@@ -48,7 +48,7 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// Every toolkit, from the likeliest to be the right one.
-    pub fn toolkits(&self) -> Vec<&'a Toolkit> {
+    pub(crate) fn toolkits(&self) -> Vec<&'a Toolkit> {
         let built = self.compiled_by().map(|(version, _)| version);
         let major = built
             .clone()
@@ -81,7 +81,10 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// The likeliest toolkit that can compile and that suits.
-    pub fn compiling_toolkit(&self, suits: impl Fn(&Toolkit) -> bool) -> Option<&'a Toolkit> {
+    pub(crate) fn compiling_toolkit(
+        &self,
+        suits: impl Fn(&Toolkit) -> bool,
+    ) -> Option<&'a Toolkit> {
         self.toolkits()
             .into_iter()
             .find(|toolkit| toolkit.can_compile() && suits(toolkit))
@@ -123,14 +126,18 @@ impl<'a> LinkFacts<'a> {
     }
 
     /// The flags that link a library of the likeliest toolkit that has it.
-    pub fn flags_for(&self, library: &str) -> Option<Vec<String>> {
+    pub(crate) fn flags_for(&self, library: &str) -> Option<Vec<String>> {
         self.toolkits()
             .into_iter()
             .find_map(|toolkit| toolkit.flags_for(&self.machine.host, library))
     }
 
     /// A new command of nvcc's, with a host compiler that its toolkit accepts.
-    pub fn with_accepted_compiler(&self, mut command: Command, toolkit: &Toolkit) -> Command {
+    pub(crate) fn with_accepted_compiler(
+        &self,
+        mut command: Command,
+        toolkit: &Toolkit,
+    ) -> Command {
         choose_host_compiler(&mut command, toolkit, self.machine);
         command
     }

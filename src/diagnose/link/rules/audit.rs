@@ -21,7 +21,7 @@ const KERNELS_SHOWN: usize = 3;
 /// Enough for every target that a project commonly builds for.
 const TARGETS_SHOWN: usize = 6;
 
-pub fn check(link: &LinkFacts, output: &Path) -> Vec<Fault> {
+pub(super) fn check(link: &LinkFacts, output: &Path) -> Vec<Fault> {
     let mut found = Vec::from_iter(dropped_kernels(link));
     if !link.command.only_device_links() {
         found.extend(left_undefined(link));

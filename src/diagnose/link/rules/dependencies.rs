@@ -6,7 +6,7 @@ use crate::diagnose::link::facts::LinkEvidence;
 use crate::diagnose::link::{Fault, LinkFacts};
 use crate::diagnose::remedy::Change;
 
-pub fn check(evidence: &LinkEvidence, group: &Group, diagnosis: Diagnosis) -> Fault {
+pub(super) fn check(evidence: &LinkEvidence, group: &Group, diagnosis: Diagnosis) -> Fault {
     let link = evidence.link;
     let Some((input, [lost, ..])) = evidence.needer_with_lost_dependencies(group.symbols[0]) else {
         return diagnosis.into();

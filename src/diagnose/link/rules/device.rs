@@ -16,7 +16,7 @@ const TARGETS_SHOWN: usize = 6;
 /// cudadevrt has more, and the reader looks for one among them.
 const RUNTIME_TARGETS_SHOWN: usize = 16;
 
-pub fn unusable(link: &LinkFacts, group: &Group, diagnosis: Diagnosis) -> Fault {
+pub(super) fn unusable(link: &LinkFacts, group: &Group, diagnosis: Diagnosis) -> Fault {
     let name = &group.symbols[0].name;
     let holder = link
         .device_holder(name)
@@ -99,7 +99,7 @@ fn runtime_lacks_target(link: &LinkFacts, name: &str, diagnosis: Diagnosis) -> D
         .remedies(device_link::retarget(link))
 }
 
-pub fn not_linked(link: &LinkFacts, library: &LibraryCopy, diagnosis: Diagnosis) -> Fault {
+pub(super) fn not_linked(link: &LinkFacts, library: &LibraryCopy, diagnosis: Diagnosis) -> Fault {
     if library.name != "cudadevrt" {
         let package = catalogue::library_named(&library.name).and_then(Package::of);
         return diagnosis
@@ -134,7 +134,7 @@ pub fn not_linked(link: &LinkFacts, library: &LibraryCopy, diagnosis: Diagnosis)
 }
 
 /// The cudadevrt on the link lacks the function for every target.
-pub fn other_runtime(link: &LinkFacts, linked: &LibraryCopy, diagnosis: Diagnosis) -> Fault {
+pub(super) fn other_runtime(link: &LinkFacts, linked: &LibraryCopy, diagnosis: Diagnosis) -> Fault {
     let source = linked
         .path
         .as_ref()

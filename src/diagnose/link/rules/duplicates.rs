@@ -23,7 +23,7 @@ fn symbol_of(sighting: &Diagnosis) -> Option<&str> {
 }
 
 /// `sightings` are the linker's messages, one for each symbol. The first stands for all.
-pub fn check(link: &LinkFacts, sightings: &[Diagnosis]) -> Fault {
+pub(super) fn check(link: &LinkFacts, sightings: &[Diagnosis]) -> Fault {
     let name = symbol_of(&sightings[0]).unwrap_or_default();
     let defines = |part: &Part| {
         part.unit.strong.iter().any(|own| own == name)

@@ -16,7 +16,7 @@ use crate::observe::link::{Input, Unit};
 use crate::observe::messages::Text;
 use crate::observe::search::linker::library_name;
 
-pub fn check(link: &LinkFacts, output: &Text) -> Vec<Fault> {
+pub(super) fn check(link: &LinkFacts, output: &Text) -> Vec<Fault> {
     let is_checked = |input: &&Input| {
         (input.is_users() || input.is_flag())
             && !input.is_source
@@ -82,7 +82,7 @@ fn is_lost_object(link: &LinkFacts, input: &Input, output: &Text) -> bool {
 }
 
 /// When all of the user's objects are for one other CPU, it is the compiler that is wrong.
-pub fn wrong_compiler(link: &LinkFacts) -> Option<Fault> {
+pub(super) fn wrong_compiler(link: &LinkFacts) -> Option<Fault> {
     let objects: Vec<&Input> = link
         .model
         .users_inputs()

@@ -13,7 +13,7 @@ use crate::observe::link::Input;
 use crate::observe::messages::Undefined;
 use crate::observe::provider::{LibraryFile, catalogue};
 
-pub fn not_linked(
+pub(super) fn not_linked(
     evidence: &LinkEvidence,
     group: &Group,
     library: &LibraryCopy,
@@ -127,7 +127,7 @@ fn not_installed(
 }
 
 /// The right library is linked, but a version of it that lacks these symbols.
-pub fn other_version(
+pub(super) fn other_version(
     link: &LinkFacts,
     linked: &LibraryCopy,
     better: Option<&LibraryCopy>,

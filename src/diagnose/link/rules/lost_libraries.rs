@@ -14,7 +14,7 @@ use crate::observe::messages::Text;
 use crate::observe::provider::catalogue;
 use crate::observe::search::linker::library_name;
 
-pub fn check(link: &LinkFacts, output: &Text) -> Vec<Fault> {
+pub(super) fn check(link: &LinkFacts, output: &Text) -> Vec<Fault> {
     let mut faults: Vec<Diagnosis> = Vec::new();
     for input in link
         .model

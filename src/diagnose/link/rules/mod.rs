@@ -27,14 +27,14 @@ use crate::observe::command::Command;
 use crate::observe::messages::{self, Stage, Text, Undefined};
 
 /// A trial that failed.
-pub struct Failure<'a> {
+pub(crate) struct Failure<'a> {
     pub output: &'a Text,
     /// It was a step that an earlier change added, and not the link itself.
     pub is_of_added_step: bool,
 }
 
 /// What is wrong before anything runs. A trial gets a response file's words, so nvcc cannot refuse the file.
-pub fn before_running(command: &Command) -> Option<Fault> {
+pub(crate) fn before_running(command: &Command) -> Option<Fault> {
     let file = command.refused_response_file()?;
     let diagnosis = Diagnosis::new(Cause::UnknownOption {
         option: Some(format!("@{file}")),
@@ -46,12 +46,12 @@ pub fn before_running(command: &Command) -> Option<Fault> {
 }
 
 /// `output` is the file that the trial made.
-pub fn of_success(link: &LinkFacts, output: &Path) -> Vec<Fault> {
+pub(crate) fn of_success(link: &LinkFacts, output: &Path) -> Vec<Fault> {
     link.run_rule("the linked file", || audit::check(link, output))
 }
 
 /// A fault that stops the linker early hides the later ones, so the first rule that finds one decides.
-pub fn of_failure(link: &LinkFacts, failure: &Failure) -> Vec<Fault> {
+pub(crate) fn of_failure(link: &LinkFacts, failure: &Failure) -> Vec<Fault> {
     let mut faults = link.run_rule("the input files", || of_inputs(link, failure.output));
     if faults.is_empty() {
         faults = link.run_rule("the tools' messages", || of_messages(link, failure));

@@ -10,7 +10,12 @@ use crate::observe::link::Part;
 use crate::observe::provider::Difference;
 
 /// Most need a change of the source, which the check's advice describes.
-pub fn check(link: &LinkFacts, group: &Group, similar: &Similar, diagnosis: Diagnosis) -> Fault {
+pub(super) fn check(
+    link: &LinkFacts,
+    group: &Group,
+    similar: &Similar,
+    diagnosis: Diagnosis,
+) -> Fault {
     let wanted = &group.symbols[0].name;
     let diagnosis = match similar.obstacle {
         Obstacle::LocalStub => diagnosis.remedies(export_stubs(link, group)),

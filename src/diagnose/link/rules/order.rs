@@ -12,7 +12,7 @@ use crate::diagnose::remedy::Change;
 use crate::observe::link::{Input, Part, REGISTRATION};
 use crate::observe::messages::Undefined;
 
-pub fn check(evidence: &LinkEvidence, group: &Group, mut diagnosis: Diagnosis) -> Fault {
+pub(super) fn check(evidence: &LinkEvidence, group: &Group, mut diagnosis: Diagnosis) -> Fault {
     let link = evidence.link;
     let early_inputs = group
         .symbols

@@ -18,7 +18,7 @@ use crate::observe::search::linker::library_name;
 /// Further candidates are only counted.
 const RIVALS_SHOWN: usize = 3;
 
-pub fn left_off(link: &LinkFacts, group: &Group, mut diagnosis: Diagnosis) -> Fault {
+pub(super) fn left_off(link: &LinkFacts, group: &Group, mut diagnosis: Diagnosis) -> Fault {
     if lacks_shared_option(link, group) {
         return not_shared(diagnosis).into();
     }
@@ -145,7 +145,7 @@ fn not_shared(mut diagnosis: Diagnosis) -> Diagnosis {
 }
 
 /// No compiled file defines these symbols, as far as can be read.
-pub fn nowhere(evidence: &LinkEvidence, group: &Group, diagnosis: Diagnosis) -> Fault {
+pub(super) fn nowhere(evidence: &LinkEvidence, group: &Group, diagnosis: Diagnosis) -> Fault {
     let link = evidence.link;
     let about = |cause| Diagnosis::new(cause).because_all(group.needs(evidence));
     if lacks_shared_option(link, group) {

@@ -14,7 +14,7 @@ use crate::observe::link::Part;
 /// Enough to show which targets a file has.
 const TARGETS_SHOWN: usize = 4;
 
-pub fn check(link: &LinkFacts, group: &Group, mut diagnosis: Diagnosis) -> Vec<Fault> {
+pub(super) fn check(link: &LinkFacts, group: &Group, mut diagnosis: Diagnosis) -> Vec<Fault> {
     let needer = link.model.needers(&group.symbols[0].name).first().copied();
     let old_link = link
         .model

@@ -15,14 +15,14 @@ use crate::observe::messages::Text;
 const FILES_SHOWN: usize = 4;
 
 /// For a fault of the command itself, such as an unknown option.
-pub fn as_in_a_compile(link: &LinkFacts, diagnosis: Diagnosis) -> Fault {
+pub(super) fn as_in_a_compile(link: &LinkFacts, diagnosis: Diagnosis) -> Fault {
     let fault = Fault::from(compile::with_remedies(&link.as_compile(), diagnosis));
     // What another toolkit asks for is part of switching to it.
     let is_follow_up = link.has_changed_program() && fault.has_change_to_command();
     Fault::follow_up_if(fault.into_diagnosis(), is_follow_up)
 }
 
-pub fn device_lto(output: &Text) -> Option<Fault> {
+pub(super) fn device_lto(output: &Text) -> Option<Fault> {
     if !output.flat.contains("LTO objects found") {
         return None;
     }
@@ -46,7 +46,7 @@ fn sources<'a>(link: &LinkFacts<'a>) -> Vec<Part<'a>> {
         .collect()
 }
 
-pub fn static_arrays(link: &LinkFacts, diagnosis: Diagnosis) -> Fault {
+pub(super) fn static_arrays(link: &LinkFacts, diagnosis: Diagnosis) -> Fault {
     let is_arm = link
         .model
         .cpu
@@ -70,7 +70,7 @@ fn part_named<'a>(link: &LinkFacts<'a>, file: &str) -> Option<Part<'a>> {
     })
 }
 
-pub fn not_pic(link: &LinkFacts, mut diagnosis: Diagnosis) -> Fault {
+pub(super) fn not_pic(link: &LinkFacts, mut diagnosis: Diagnosis) -> Fault {
     let Cause::NotPic { file, .. } = diagnosis.cause else {
         return diagnosis.into();
     };
@@ -110,7 +110,7 @@ pub fn not_pic(link: &LinkFacts, mut diagnosis: Diagnosis) -> Fault {
     diagnosis.into()
 }
 
-pub fn host_lto(link: &LinkFacts, diagnosis: Diagnosis) -> Fault {
+pub(super) fn host_lto(link: &LinkFacts, diagnosis: Diagnosis) -> Fault {
     let may_be_cuda = |part: &Part| !part.input.is_source || part.input.word.ends_with(".cu");
     let bytecode: Vec<Part> = link
         .model

@@ -16,7 +16,7 @@ fn switch(from: Option<&Toolkit>, to: &Toolkit) -> Change {
 }
 
 /// A target that the objects have is meant, so the toolkit must change and not the target.
-pub fn keep_target(link: &LinkFacts, refusal: &Diagnosis) -> Option<Fault> {
+pub(super) fn keep_target(link: &LinkFacts, refusal: &Diagnosis) -> Option<Fault> {
     let Cause::ArchUnsupported {
         target: Some(target),
         ..
@@ -47,7 +47,7 @@ pub fn keep_target(link: &LinkFacts, refusal: &Diagnosis) -> Option<Fault> {
 }
 
 /// nvlink gives up in many words on what it cannot read: a thin archive, or objects of a newer toolkit.
-pub fn unreadable_to_nvlink(link: &LinkFacts, failure: &Failure) -> Option<Fault> {
+pub(super) fn unreadable_to_nvlink(link: &LinkFacts, failure: &Failure) -> Option<Fault> {
     let message = failure
         .output
         .lines
@@ -88,7 +88,11 @@ fn name_the_members(link: &LinkFacts, archive: &Input) -> Option<Change> {
     })
 }
 
-pub fn newer_than_nvlink(link: &LinkFacts, mut diagnosis: Diagnosis, failure: &Failure) -> Fault {
+pub(super) fn newer_than_nvlink(
+    link: &LinkFacts,
+    mut diagnosis: Diagnosis,
+    failure: &Failure,
+) -> Fault {
     if failure.is_of_added_step {
         let change = device_link::with_newer_toolkit(link);
         let is_cured = change.is_some();

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use crate::base::{Target, regex};
 
-pub use symbols::{Symbols, UnmetVersion};
+pub(super) use symbols::{Symbols, UnmetVersion};
 
 use crate::base::{Capability, Path, PathBuf, Version};
 use crate::observe::binary::{self, DeviceCode};
@@ -25,7 +25,7 @@ const LARGEST_UNPACKED: u64 = 32 << 20;
 const MOST_NEIGHBOURS: usize = 200;
 
 /// A directory of the machine's that has a real library of exactly this name.
-pub fn directory_holding(machine: &Machine, name: &str) -> Option<PathBuf> {
+pub(crate) fn directory_holding(machine: &Machine, name: &str) -> Option<PathBuf> {
     let mut directories = LibraryDir::all(machine)
         .into_iter()
         .map(|dir| dir.directory);
@@ -34,14 +34,14 @@ pub fn directory_holding(machine: &Machine, name: &str) -> Option<PathBuf> {
     })
 }
 
-pub struct LoadFacts<'a> {
+pub(super) struct LoadFacts<'a> {
     pub process: &'a Process<'a>,
     machine: &'a Machine,
     device_code: OnceLock<Vec<DeviceCode>>,
 }
 
 impl<'a> LoadFacts<'a> {
-    pub fn new(machine: &'a Machine, process: &'a Process<'a>) -> Self {
+    pub(super) fn new(machine: &'a Machine, process: &'a Process<'a>) -> Self {
         Self {
             process,
             machine,
@@ -50,15 +50,15 @@ impl<'a> LoadFacts<'a> {
     }
 
     /// The file that was asked about.
-    pub fn main(&self) -> &'a Object {
+    pub(super) fn main(&self) -> &'a Object {
         &self.process.objects[0]
     }
 
-    pub fn native_cpu(&self) -> Option<&str> {
+    pub(super) fn native_cpu(&self) -> Option<&str> {
         self.machine.architecture()
     }
 
-    pub fn has_interpreter(&self) -> bool {
+    pub(super) fn has_interpreter(&self) -> bool {
         self.main()
             .interpreter
             .as_ref()
@@ -66,7 +66,7 @@ impl<'a> LoadFacts<'a> {
     }
 
     /// A 32-bit program runs on the 64-bit CPU of its family, and so does any file whose loader is installed.
-    pub fn is_for_another_cpu(&self) -> bool {
+    pub(super) fn is_for_another_cpu(&self) -> bool {
         let built_for = self.main().cpu.to_string();
         let is_native = match (self.native_cpu(), built_for.as_str()) {
             (None | Some("arm"), _) => true,
@@ -78,17 +78,17 @@ impl<'a> LoadFacts<'a> {
         !is_native && !self.has_interpreter()
     }
 
-    pub fn mismatched_glibc(&self) -> Option<(GlibcFile, GlibcFile)> {
+    pub(super) fn mismatched_glibc(&self) -> Option<(GlibcFile, GlibcFile)> {
         self.process.mismatched_glibc(&self.machine.host)
     }
 
     /// Those that CUDA would see. A program gets the first unless it asks for another.
-    pub fn gpus(&self) -> Vec<Capability> {
+    pub(super) fn gpus(&self) -> Vec<Capability> {
         self.machine.visible_capabilities()
     }
 
     /// Nothing with `--gpu`, which names a GPU of some other machine.
-    pub fn driver(&self) -> Option<&'a Driver> {
+    pub(super) fn driver(&self) -> Option<&'a Driver> {
         self.machine
             .hints
             .gpu
@@ -96,12 +96,12 @@ impl<'a> LoadFacts<'a> {
             .then(|| self.machine.driver())
     }
 
-    pub fn note_unknown(&self, what: impl ToString, why: impl ToString) {
+    pub(super) fn note_unknown(&self, what: impl ToString, why: impl ToString) {
         self.machine.host.note_unknown(what, why);
     }
 
     /// Where a library lies that the loader does not find: among the machine's, or beside the file.
-    pub fn locate(&self, library: &str) -> Option<PathBuf> {
+    pub(super) fn locate(&self, library: &str) -> Option<PathBuf> {
         let host = &self.machine.host;
         let mut ignored = self
             .machine
@@ -120,7 +120,7 @@ impl<'a> LoadFacts<'a> {
     }
 
     /// A library beside this one that loads it, and brings the symbols that it lacks.
-    pub fn library_that_completes_it(&self) -> Option<PathBuf> {
+    pub(super) fn library_that_completes_it(&self) -> Option<PathBuf> {
         let (host, main) = (&self.machine.host, self.main());
         let name = main.path.file_name()?;
         let loads_it = |path: &PathBuf| {
@@ -148,7 +148,7 @@ impl<'a> LoadFacts<'a> {
     }
 
     /// The first stub that would be loaded, and what leads the loader to it.
-    pub fn loaded_stub(&self) -> Option<(PathBuf, String)> {
+    pub(super) fn loaded_stub(&self) -> Option<(PathBuf, String)> {
         let libraries = self.process.libraries.iter();
         let mut loaded: Vec<(PathBuf, String)> = libraries
             .filter_map(|library| library.path.clone().zip(library.through.clone()))
@@ -165,7 +165,7 @@ impl<'a> LoadFacts<'a> {
     }
 
     /// A stubs directory on the file's own run path, and whether it has a file by the driver's name.
-    pub fn stubs_on_run_path(&self) -> Option<(PathBuf, bool)> {
+    pub(super) fn stubs_on_run_path(&self) -> Option<(PathBuf, bool)> {
         let run_path = self.main().run_path(self.machine.loader());
         let stubs = run_path
             .into_iter()
@@ -175,7 +175,7 @@ impl<'a> LoadFacts<'a> {
     }
 
     /// The targets of the process's objects, in their order, without the symbols.
-    pub fn device_code(&self) -> &[DeviceCode] {
+    pub(super) fn device_code(&self) -> &[DeviceCode] {
         self.device_code.get_or_init(|| self.read_device_code())
     }
 
@@ -197,7 +197,7 @@ impl<'a> LoadFacts<'a> {
     }
 
     /// The targets of kernels that a file holds only as the input of a device link.
-    pub fn targets_of_unlinked_kernels(&self, file: &Path) -> BTreeSet<Target> {
+    pub(super) fn targets_of_unlinked_kernels(&self, file: &Path) -> BTreeSet<Target> {
         let host = &self.machine.host;
         if host.size(file).is_none_or(|size| size > LARGEST_UNPACKED) {
             return BTreeSet::new();
@@ -212,12 +212,12 @@ impl<'a> LoadFacts<'a> {
             .collect()
     }
 
-    pub fn is_of_a_toolkit(&self, file: &Path) -> bool {
+    pub(super) fn is_of_a_toolkit(&self, file: &Path) -> bool {
         self.machine.toolkit_of(file).is_some()
     }
 
     /// A library of CUDA's is taken from the toolkit that compiled the file.
-    pub fn flags_to_link(&self, name: &str) -> Vec<String> {
+    pub(super) fn flags_to_link(&self, name: &str) -> Vec<String> {
         let own = self
             .built_with()
             .and_then(|version| self.machine.toolkit_with_release(&version));
@@ -228,7 +228,7 @@ impl<'a> LoadFacts<'a> {
     }
 
     /// Such as R2023a. mex compiles it into a function, as the number 0x2023a.
-    pub fn matlab_release(&self) -> Option<String> {
+    pub(super) fn matlab_release(&self) -> Option<String> {
         binary::inspect_elf(&self.machine.host, &self.main().path, |elf| {
             let code = elf.code_of("mexfilerequiredapiversion")?;
             let mut numbers = code.windows(4).map(|bytes| {
@@ -242,7 +242,7 @@ impl<'a> LoadFacts<'a> {
     }
 
     /// The toolkit that compiled the file's own device code.
-    pub fn built_with(&self) -> Option<Version> {
+    pub(super) fn built_with(&self) -> Option<Version> {
         let (host, file) = (&self.machine.host, &self.main().path);
         if host.size(file)? > LARGEST_UNPACKED {
             return None;

@@ -29,7 +29,7 @@ struct Loaded<'a> {
 }
 
 /// A symbol version that a file asks of a library, which lacks it.
-pub struct UnmetVersion {
+pub(crate) struct UnmetVersion {
     pub needed_by: PathBuf,
     pub library: PathBuf,
     /// Such as GLIBCXX_3.4.30.
@@ -40,7 +40,7 @@ pub struct UnmetVersion {
     pub better: Option<PathBuf>,
 }
 
-pub struct Symbols<'a> {
+pub(crate) struct Symbols<'a> {
     facts: &'a LoadFacts<'a>,
     files: Vec<Loaded<'a>>,
     /// The files before this index only define symbols; what they need is not checked.
@@ -49,11 +49,11 @@ pub struct Symbols<'a> {
 
 impl LoadFacts<'_> {
     /// Opens every file for as long as `read` looks at them.
-    pub fn with_symbols<T>(&self, read: impl FnOnce(&Symbols) -> T) -> T {
+    pub(crate) fn with_symbols<T>(&self, read: impl FnOnce(&Symbols) -> T) -> T {
         self.with_symbols_from(0, read)
     }
 
-    pub fn with_symbols_from<T>(&self, first: usize, read: impl FnOnce(&Symbols) -> T) -> T {
+    pub(crate) fn with_symbols_from<T>(&self, first: usize, read: impl FnOnce(&Symbols) -> T) -> T {
         let objects = self.process.objects.iter();
         let maps: Vec<_> = objects
             .filter_map(|object| Some((object, self.machine.host.map(&object.path).ok()?)))
@@ -88,7 +88,7 @@ fn name_of(file: &Path) -> &str {
 
 impl<'a> Symbols<'a> {
     /// A file whose symbols cannot be read.
-    pub fn unreadable(&self) -> Option<&Path> {
+    pub(crate) fn unreadable(&self) -> Option<&Path> {
         self.files
             .iter()
             .find(|file| !file.elf.has_sections())
@@ -96,13 +96,13 @@ impl<'a> Symbols<'a> {
     }
 
     /// For each library, the newest version that it lacks.
-    pub fn unmet_versions(&self) -> Vec<UnmetVersion> {
+    pub(crate) fn unmet_versions(&self) -> Vec<UnmetVersion> {
         // Of a library that defines no versions, the loader only warns.
         self.unmet(|library| !library.versions.is_empty())
     }
 
     /// The same for libraries that neither define nor need a version, and so have no table of them.
-    pub fn unversioned_libraries(&self) -> Vec<UnmetVersion> {
+    pub(crate) fn unversioned_libraries(&self) -> Vec<UnmetVersion> {
         self.unmet(|library| {
             library.versions.is_empty() && library.elf.required_versions().is_empty()
         })
@@ -216,7 +216,7 @@ impl<'a> Symbols<'a> {
     }
 
     /// For each file that has any, the symbols that nothing in the process defines.
-    pub fn undefined(&self) -> Vec<Vec<Undefined>> {
+    pub(crate) fn undefined(&self) -> Vec<Vec<Undefined>> {
         let octave = self.octaves_libraries();
         let mut by_file = Vec::new();
         for (file, unresolved) in self.files.iter().skip(self.first).zip(self.unresolved()) {
@@ -235,7 +235,7 @@ impl<'a> Symbols<'a> {
     }
 
     /// The loaded library that a symbol was to come from: by its version, or else by its name.
-    pub fn library_meant_by(&self, symbol: &Undefined) -> Option<PathBuf> {
+    pub(crate) fn library_meant_by(&self, symbol: &Undefined) -> Option<PathBuf> {
         let is_needer = |file: &&Loaded| Some(file.object.path.as_str()) == symbol.file.as_deref();
         let needer = self.files.iter().find(is_needer)?;
         let mut required = needer.elf.required_versions().into_iter();

@@ -24,7 +24,7 @@ struct File<'a> {
     is_users_own: bool,
 }
 
-pub fn check(facts: &LoadFacts, verdict: &mut Verdict) {
+pub(crate) fn check(facts: &LoadFacts, verdict: &mut Verdict) {
     let objects = facts.process.objects.iter().zip(facts.device_code());
     for (index, (object, code)) in objects.enumerate() {
         if code.with_kernels().next().is_none() {

@@ -21,7 +21,7 @@ const NAMES_SHOWN: usize = 3;
 
 /// What a search of the machine gave.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Whereabouts {
+pub(crate) enum Whereabouts {
     In(PathBuf),
     Nowhere,
     /// Only a log is at hand.
@@ -34,12 +34,12 @@ impl From<Option<PathBuf>> for Whereabouts {
     }
 }
 
-pub fn is_drivers(library: &str) -> bool {
+pub(crate) fn is_drivers(library: &str) -> bool {
     matches!(library, "libcuda.so.1" | "libcuda.so" | "libnvidia-ml.so.1")
 }
 
 /// The diagnosis for a library that the loader does not find.
-pub fn not_found(name: &str, whereabouts: Whereabouts) -> Diagnosis {
+pub(crate) fn not_found(name: &str, whereabouts: Whereabouts) -> Diagnosis {
     if is_drivers(name) {
         return Diagnosis::new(Cause::DriverMissing {
             other_module: None,
@@ -67,7 +67,7 @@ pub fn not_found(name: &str, whereabouts: Whereabouts) -> Diagnosis {
 }
 
 /// The cause, with all that is known of the library's owner.
-pub fn cause_of(name: &str, case: Option<LoaderLibraryNotFoundCase>) -> Cause {
+pub(crate) fn cause_of(name: &str, case: Option<LoaderLibraryNotFoundCase>) -> Cause {
     let owner = owners::of(name).unwrap_or_default();
     let (releases, cuda) = (owner.releases_with(name), owner.cuda_with(name));
     let l4t = releases.as_ref().and_then(|it| it.l4t);
@@ -127,7 +127,7 @@ fn product_with(file_name: &str) -> Option<String> {
     )
 }
 
-pub fn other_cpu(facts: &LoadFacts, verdict: &mut Verdict) {
+pub(crate) fn other_cpu(facts: &LoadFacts, verdict: &mut Verdict) {
     let main = facts.main();
     let cause = Cause::WrongCpu {
         file: Some(main.path.to_string()),
@@ -138,7 +138,7 @@ pub fn other_cpu(facts: &LoadFacts, verdict: &mut Verdict) {
     verdict.raise(Diagnosis::new(cause).because("its ELF header says so"));
 }
 
-pub fn glibc_pair(facts: &LoadFacts, verdict: &mut Verdict) {
+pub(crate) fn glibc_pair(facts: &LoadFacts, verdict: &mut Verdict) {
     let Some((loader, libc)) = facts.mismatched_glibc() else {
         return;
     };
@@ -157,7 +157,7 @@ pub fn glibc_pair(facts: &LoadFacts, verdict: &mut Verdict) {
     );
 }
 
-pub fn check(facts: &LoadFacts, verdict: &mut Verdict) {
+pub(crate) fn check(facts: &LoadFacts, verdict: &mut Verdict) {
     let (process, main) = (facts.process, facts.main());
     let lacks_interpreter =
         main.kind == Kind::Program && main.interpreter.is_some() && !facts.has_interpreter();

@@ -6,7 +6,7 @@ use crate::diagnose::{Diagnosis, Verdict};
 use crate::observe::process::Hosting;
 
 /// It adds to what the other rules have concluded, since only they can tell whether the file loads.
-pub fn check(facts: &LoadFacts, verdict: &mut Verdict) {
+pub(crate) fn check(facts: &LoadFacts, verdict: &mut Verdict) {
     if facts.process.hosting != Some(Hosting::Matlab) {
         return;
     }

@@ -1,7 +1,7 @@
 //! From what a process would hold to diagnoses.
 
-pub mod gpu;
-pub mod libraries;
-pub mod mex;
-pub mod runtime;
-pub mod symbols;
+pub(super) mod gpu;
+pub(super) mod libraries;
+pub(super) mod mex;
+pub(super) mod runtime;
+pub(super) mod symbols;

@@ -16,7 +16,7 @@ fn runtimes<'a>(facts: &LoadFacts<'a>) -> Vec<&'a Library> {
         .collect()
 }
 
-pub fn stubs(facts: &LoadFacts, verdict: &mut Verdict) {
+pub(crate) fn stubs(facts: &LoadFacts, verdict: &mut Verdict) {
     let Some((stub, through)) = facts.loaded_stub() else {
         return stubs_on_run_path(facts, verdict);
     };
@@ -30,7 +30,7 @@ pub fn stubs(facts: &LoadFacts, verdict: &mut Verdict) {
     verdict.raise(Diagnosis::new(cause).because(seen));
 }
 
-pub fn stubs_on_run_path(facts: &LoadFacts, verdict: &mut Verdict) {
+pub(crate) fn stubs_on_run_path(facts: &LoadFacts, verdict: &mut Verdict) {
     let Some((stubs, has_driver)) = facts.stubs_on_run_path() else {
         return;
     };
@@ -47,7 +47,7 @@ pub fn stubs_on_run_path(facts: &LoadFacts, verdict: &mut Verdict) {
     verdict.raise(Diagnosis::new(cause).because(seen).error_if(has_driver));
 }
 
-pub fn two_runtimes(facts: &LoadFacts, verdict: &mut Verdict) {
+pub(crate) fn two_runtimes(facts: &LoadFacts, verdict: &mut Verdict) {
     let runtimes = runtimes(facts);
     if runtimes.len() > 1 {
         let mixed = Diagnosis::new(Cause::ToolkitMixed {
@@ -67,7 +67,7 @@ pub fn two_runtimes(facts: &LoadFacts, verdict: &mut Verdict) {
     }
 }
 
-pub fn driver(facts: &LoadFacts, verdict: &mut Verdict) {
+pub(crate) fn driver(facts: &LoadFacts, verdict: &mut Verdict) {
     let by_name = runtimes(facts)
         .into_iter()
         .filter_map(|library| Version::of_library(&library.name))

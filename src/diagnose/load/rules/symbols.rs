@@ -15,7 +15,7 @@ use crate::observe::process::Process;
 /// Each costs a search of every loaded library, and a file's first few show its fault.
 const MOST_CLASSIFIED: usize = 8;
 
-pub fn check(facts: &LoadFacts, verdict: &mut Verdict) {
+pub(crate) fn check(facts: &LoadFacts, verdict: &mut Verdict) {
     facts.with_symbols(|symbols| {
         if let Some(file) = symbols.unreadable() {
             return facts.note_unknown(
@@ -66,7 +66,7 @@ fn diagnose(facts: &LoadFacts, symbols: &Symbols) -> Vec<Diagnosis> {
         .collect()
 }
 
-pub fn is_through_rpath(process: &Process, loaded: &Path) -> bool {
+pub(crate) fn is_through_rpath(process: &Process, loaded: &Path) -> bool {
     let mut libraries = process.libraries.iter();
     libraries.any(|library| {
         library.path.as_deref() == Some(loaded) && library.through.as_deref() == Some("RPATH")
@@ -114,7 +114,7 @@ fn wrong_version(unmet: &UnmetVersion) -> Cause {
 }
 
 /// `matlab` is the top of the MATLAB that loads the file.
-pub fn unmet_version(
+pub(crate) fn unmet_version(
     unmet: UnmetVersion,
     matlab: Option<&Path>,
     is_through_rpath: bool,
@@ -178,7 +178,7 @@ fn unversioned(process: &Process, unmet: UnmetVersion) -> Diagnosis {
 }
 
 /// The loader stops at a file's first undefined symbol, so that one's cause is given.
-pub fn undefined_symbols(
+pub(crate) fn undefined_symbols(
     facts: &LoadFacts,
     evidence: &Symbols,
     undefined: &[Undefined],

@@ -46,7 +46,7 @@ const QUALIFIERS: &[&str] = &[
     "__noinline__",
 ];
 /// Parentheses follow these words, though they name no function.
-pub const ATTRIBUTES: &[&str] = &[
+pub(super) const ATTRIBUTES: &[&str] = &[
     "__attribute__",
     "__align__",
     "alignas",
@@ -58,18 +58,18 @@ pub const ATTRIBUTES: &[&str] = &[
     "_Pragma",
 ];
 
-pub fn is_built_in_type(word: &str) -> bool {
+pub(super) fn is_built_in_type(word: &str) -> bool {
     INTEGERS.contains(&word) || OTHER_BUILT_IN.contains(&word)
 }
 
 /// Tells whether a word can only be a part of a type, or a qualifier of a function.
-pub fn is_specifier(word: &str) -> bool {
+pub(super) fn is_specifier(word: &str) -> bool {
     is_built_in_type(word) || QUALIFIERS.contains(&word)
 }
 
 impl Type {
     /// Reads a type from its tokens. Those inside a template's arguments are passed over.
-    pub fn of(program: &Program, tokens: Tokens) -> Self {
+    pub(crate) fn of(program: &Program, tokens: Tokens) -> Self {
         let mut kind = Self::default();
         let mut is_narrow = false;
         let mut index = tokens.start;
@@ -121,7 +121,7 @@ impl Parser<'_> {
     }
 
     /// Reads `int a = 1, *b`, without the `;`.
-    pub fn declaration(&mut self) -> Option<Vec<Variable>> {
+    pub(crate) fn declaration(&mut self) -> Option<Vec<Variable>> {
         let name = self.first_declared_name()?;
         let mut before_name = (self.at..name).rev().take_while(|&index| {
             matches!(
@@ -175,7 +175,7 @@ impl Parser<'_> {
     }
 
     /// Reads a list of parameters. One that has no name, or cannot be read, is `None`.
-    pub fn parameters(mut self) -> Vec<Option<Variable>> {
+    pub(crate) fn parameters(mut self) -> Vec<Option<Variable>> {
         let (mut parameters, end) = (Vec::new(), self.end);
         while self.at < end {
             let mut comma = self.at;

@@ -19,7 +19,7 @@ const LEVELS: &[&[&str]] = &[
     &["+", "-"],
     &["*", "/", "%"],
 ];
-pub const ASSIGNMENTS: &[&str] = &[
+pub(crate) const ASSIGNMENTS: &[&str] = &[
     "=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=",
 ];
 
@@ -58,7 +58,7 @@ impl Parser<'_> {
     }
 
     /// Reads an expression that has no comma outside its brackets.
-    pub fn assignment(&mut self) -> Option<Expression> {
+    pub(crate) fn assignment(&mut self) -> Option<Expression> {
         self.nested(|parser| {
             let start = parser.at;
             let left = parser.binary(0)?;

@@ -13,7 +13,7 @@ use crate::observe::sources::{Code, Presence};
 const STEPS: usize = 1_000_000;
 const STEPS_PER_TOKEN: usize = 50;
 
-pub struct Macro<'a> {
+pub(crate) struct Macro<'a> {
     pub name: Token<'a>,
     /// A macro that is defined without parentheses has none.
     pub parameters: Option<Vec<Token<'a>>>,
@@ -27,7 +27,7 @@ pub struct Macro<'a> {
 }
 
 /// One use of a macro.
-pub struct Expansion {
+pub(crate) struct Expansion {
     pub definition: usize,
     /// This is the `(` of the use, with the expansion that it is itself a part of.
     pub opening: Option<(Place, Option<usize>)>,
@@ -35,13 +35,13 @@ pub struct Expansion {
 }
 
 #[derive(Default)]
-pub struct Macros<'a> {
+pub(crate) struct Macros<'a> {
     pub definitions: Vec<Macro<'a>>,
     by_name: FxHashMap<String, Vec<usize>>,
 }
 
 impl<'a> Macros<'a> {
-    pub fn of(codes: &[&'a Code<'a>]) -> Self {
+    pub(crate) fn of(codes: &[&'a Code<'a>]) -> Self {
         let mut macros = Self::default();
         for (file, code) in codes.iter().enumerate() {
             let directives = code.directives();
@@ -56,12 +56,12 @@ impl<'a> Macros<'a> {
         macros
     }
 
-    pub fn defines(&self, name: &str) -> bool {
+    pub(crate) fn defines(&self, name: &str) -> bool {
         self.by_name.contains_key(name)
     }
 
     /// Returns a file's tokens with their macros expanded, or nothing if that fails or takes too long.
-    pub fn expand(
+    pub(crate) fn expand(
         &self,
         mut tokens: Vec<Token<'a>>,
         file: usize,

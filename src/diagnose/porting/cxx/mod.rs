@@ -15,19 +15,19 @@ mod units;
 
 use rustc_hash::FxHashSet;
 
-pub use expressions::ASSIGNMENTS;
-pub use macros::{Expansion, Macros};
-pub use outline::{Function, Outline, Role, Signature};
-pub use parser::Parser;
-pub use tokens::{DOUBT, EITHER, Place, Token, Tokens};
-pub use tree::*;
-pub use units::Units;
+pub(super) use expressions::ASSIGNMENTS;
+pub(super) use macros::{Expansion, Macros};
+pub(super) use outline::{Function, Outline, Role, Signature};
+pub(super) use parser::Parser;
+pub(super) use tokens::{DOUBT, EITHER, Place, Token, Tokens};
+pub(super) use tree::*;
+pub(super) use units::Units;
 
 use super::syntax::Span;
 use crate::observe::sources::{Code, Headers};
 
 /// All of a project's C++ and CUDA files, as one list of tokens.
-pub struct Program<'a> {
+pub(super) struct Program<'a> {
     pub codes: Vec<&'a Code<'a>>,
     pub units: Units,
     pub macros: Macros<'a>,
@@ -41,7 +41,7 @@ pub struct Program<'a> {
 
 impl<'a> Program<'a> {
     /// `headers` must list the same files as `codes`, in the same order.
-    pub fn read(codes: Vec<&'a Code<'a>>, headers: &Headers) -> Self {
+    pub(super) fn read(codes: Vec<&'a Code<'a>>, headers: &Headers) -> Self {
         let mut program = Self {
             units: Units::of(&codes, headers),
             macros: Macros::of(&codes),
@@ -84,47 +84,47 @@ impl<'a> Program<'a> {
     }
 
     /// Tells whether a file that is compiled together with this one could not be read.
-    pub fn is_cut_short(&self, file: usize) -> bool {
+    pub(super) fn is_cut_short(&self, file: usize) -> bool {
         let mut unread = self.unread.iter();
         unread.any(|&other| self.units.are_together(file, other))
     }
 
     /// Returns a token's text, or "" for an index that is out of range.
-    pub fn text(&self, index: usize) -> &str {
+    pub(super) fn text(&self, index: usize) -> &str {
         self.tokens.get(index).map_or("", |token| &token.text)
     }
 
-    pub fn text_before(&self, index: usize) -> &str {
+    pub(super) fn text_before(&self, index: usize) -> &str {
         self.text(index.wrapping_sub(1))
     }
 
-    pub fn texts(&self, tokens: Tokens) -> impl Iterator<Item = &str> + Clone {
+    pub(super) fn texts(&self, tokens: Tokens) -> impl Iterator<Item = &str> + Clone {
         tokens.map(|index| self.text(index))
     }
 
-    pub fn is_word(&self, index: usize) -> bool {
+    pub(super) fn is_word(&self, index: usize) -> bool {
         self.text(index)
             .starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
     }
 
     /// Returns the index of the bracket that closes the one at `opening`.
-    pub fn closer(&self, opening: usize) -> Option<usize> {
+    fn closer(&self, opening: usize) -> Option<usize> {
         *self.closers.get(opening)?
     }
 
     /// Returns the index after a token, or after the whole group if the token opens one.
-    pub fn after(&self, index: usize) -> usize {
+    pub(super) fn after(&self, index: usize) -> usize {
         self.closer(index).unwrap_or(index) + 1
     }
 
     /// Lists the tokens of a range that are outside all brackets, and the opening brackets.
-    pub fn outermost(&self, tokens: Tokens) -> impl Iterator<Item = usize> {
+    pub(super) fn outermost(&self, tokens: Tokens) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(tokens.start), |&index| Some(self.after(index)))
             .take_while(move |index| *index < tokens.end)
     }
 
     /// Returns the index after the `>` that matches the `<` at `opening`.
-    pub fn after_angles(&self, opening: usize) -> Option<usize> {
+    pub(super) fn after_angles(&self, opening: usize) -> Option<usize> {
         const LONGEST: usize = 200;
         if self.text(opening) != "<" {
             return None;
@@ -145,7 +145,7 @@ impl<'a> Program<'a> {
     }
 
     /// Returns where some tokens are written, unless a macro produces them together with others.
-    pub fn source_of(&self, tokens: &Tokens) -> Option<Span> {
+    pub(super) fn source_of(&self, tokens: &Tokens) -> Option<Span> {
         let first = self.tokens.get(tokens.start)?;
         let last = self.tokens.get(tokens.end.checked_sub(1)?)?;
         let shares_macro = |neighbour: usize, token: &Token| {

@@ -10,7 +10,7 @@ use super::tokens::Tokens;
 const LONGEST_HEAD: usize = 400;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub(crate) enum Role {
     Kernel,
     /// Other device code calls this function by its name.
     Device,
@@ -20,14 +20,14 @@ pub enum Role {
 }
 
 /// The part of a definition or a prototype that comes before the body.
-pub struct Signature {
+pub(crate) struct Signature {
     pub tokens: Tokens,
     pub name: usize,
     /// These are the tokens between the parentheses.
     pub parameters: Tokens,
 }
 
-pub struct Function {
+pub(crate) struct Function {
     pub signature: Signature,
     /// The body includes its braces.
     pub body: Tokens,
@@ -44,7 +44,7 @@ struct Class {
 }
 
 #[derive(Default)]
-pub struct Outline<'p> {
+pub(crate) struct Outline<'p> {
     /// The functions are in the order of their tokens.
     pub functions: Vec<Function>,
     pub prototypes: Vec<Signature>,
@@ -58,7 +58,7 @@ pub struct Outline<'p> {
 }
 
 impl<'p> Outline<'p> {
-    pub fn of(program: &'p Program<'p>) -> Self {
+    pub(crate) fn of(program: &'p Program<'p>) -> Self {
         let mut outline = Self::default();
         let mut classes: Vec<Class> = Vec::new();
         let (mut start, mut index, mut length) = (0, 0, 0);
@@ -83,7 +83,7 @@ impl<'p> Outline<'p> {
     }
 
     /// Returns the function whose signature or body holds a token.
-    pub fn function_at(&self, token: usize) -> Option<usize> {
+    pub(crate) fn function_at(&self, token: usize) -> Option<usize> {
         let index = self.functions.partition_point(|it| it.body.end <= token);
         (self.functions.get(index)?.signature.tokens.start <= token).then_some(index)
     }

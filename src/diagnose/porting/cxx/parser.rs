@@ -8,7 +8,7 @@ use super::tokens::Tokens;
 /// No tree is deeper than this, so that nothing which walks one can overflow the stack.
 const DEEPEST: usize = 120;
 
-pub struct Parser<'p> {
+pub(crate) struct Parser<'p> {
     pub(super) program: &'p Program<'p>,
     pub(super) at: usize,
     pub(super) end: usize,
@@ -18,7 +18,7 @@ pub struct Parser<'p> {
 }
 
 impl<'p> Parser<'p> {
-    pub fn new(program: &'p Program<'p>, tokens: Tokens) -> Self {
+    pub(crate) fn new(program: &'p Program<'p>, tokens: Tokens) -> Self {
         Self {
             program,
             at: tokens.start,

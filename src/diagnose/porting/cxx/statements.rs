@@ -5,7 +5,7 @@ use super::tree::{Expression, If, Kind, Loop, Statement, Variable};
 
 impl Parser<'_> {
     /// Reads a function's body, in which the parameters are known as variables.
-    pub fn body(mut self, parameters: &[Variable]) -> Statement {
+    pub(crate) fn body(mut self, parameters: &[Variable]) -> Statement {
         let names = parameters.iter().map(|it| self.program.text(it.name));
         self.variables.extend(names);
         self.statement()

@@ -7,12 +7,12 @@ use crate::diagnose::porting::syntax::Span;
 use crate::observe::sources::{Code, Presence};
 
 /// A range of indices into the program's tokens.
-pub type Tokens = Range<usize>;
+pub(crate) type Tokens = Range<usize>;
 
 /// This made-up operator joins the alternatives of a macro that has several definitions.
-pub const EITHER: &str = "@";
+pub(crate) const EITHER: &str = "@";
 /// This made-up token marks a function whose braces depend on an `#if`.
-pub const DOUBT: &str = "@@";
+pub(crate) const DOUBT: &str = "@@";
 
 /// The longer operators come first, so that the first match is the longest.
 const OPERATORS: &[&str] = &[
@@ -22,13 +22,13 @@ const OPERATORS: &[&str] = &[
 
 /// A byte in one of the program's files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Place {
+pub(crate) struct Place {
     pub file: usize,
     pub offset: usize,
 }
 
 #[derive(Clone)]
-pub struct Token<'a> {
+pub(crate) struct Token<'a> {
     pub text: Cow<'a, str>,
     /// This is where the token is spelled, which may be in a macro's definition.
     pub place: Place,
@@ -45,7 +45,7 @@ pub struct Token<'a> {
 }
 
 /// Returns the tokens of the lines that may be compiled, without the directives.
-pub fn of_file<'a>(code: &'a Code<'a>, file: usize) -> Vec<Token<'a>> {
+pub(super) fn of_file<'a>(code: &'a Code<'a>, file: usize) -> Vec<Token<'a>> {
     let mut tokens = Vec::new();
     let (mut depth, mut depths_at_ifs) = (0, Vec::new());
     let mut start = 0;
@@ -95,7 +95,7 @@ fn balance_braces(tokens: &mut Vec<Token>, left_open: isize) {
 }
 
 /// Returns the tokens of a span that no directive interrupts.
-pub fn of_span<'a>(code: &'a Code<'a>, file: usize, span: Span) -> Vec<Token<'a>> {
+pub(super) fn of_span<'a>(code: &'a Code<'a>, file: usize, span: Span) -> Vec<Token<'a>> {
     let section = code.section_at(span.end).start;
     let mut tokens = Vec::new();
     let mut offset = span.start;
@@ -146,7 +146,7 @@ fn length_of_token(text: &str) -> usize {
 
 impl<'a> Token<'a> {
     /// Returns a made-up token at the same place, which no edit may touch.
-    pub fn spelled(&self, text: impl Into<Cow<'a, str>>) -> Self {
+    pub(crate) fn spelled(&self, text: impl Into<Cow<'a, str>>) -> Self {
         Self {
             text: text.into(),
             is_expanded: true,

@@ -4,7 +4,7 @@ use super::tokens::Tokens;
 
 /// What a declaration says about a variable's type.
 #[derive(Clone, Copy, Default)]
-pub struct Type {
+pub(crate) struct Type {
     /// The type is an integer of at least 32 bits, or `auto`.
     pub is_integer: bool,
     /// The type is one of the language's own, so it has no constructor.
@@ -19,7 +19,7 @@ pub struct Type {
 }
 
 /// A variable or a parameter.
-pub struct Variable {
+pub(crate) struct Variable {
     pub name: usize,
     pub kind: Type,
     /// These tokens name the type.
@@ -28,12 +28,12 @@ pub struct Variable {
     pub initial: Option<Expression>,
 }
 
-pub struct Expression {
+pub(crate) struct Expression {
     pub tokens: Tokens,
     pub form: Form,
 }
 
-pub enum Form {
+pub(crate) enum Form {
     /// A literal or a `sizeof` has a value here only if it is a plain integer.
     Literal(Option<i64>),
     /// Of a qualified name, this is the last part.
@@ -58,12 +58,12 @@ pub enum Form {
     Lambda(Tokens, Box<Statement>),
 }
 
-pub struct Statement {
+pub(crate) struct Statement {
     pub tokens: Tokens,
     pub kind: Kind,
 }
 
-pub enum Kind {
+pub(crate) enum Kind {
     Empty,
     Block(Vec<Statement>),
     Expression(Expression),
@@ -82,14 +82,14 @@ pub enum Kind {
     Unreadable,
 }
 
-pub struct If {
+pub(crate) struct If {
     pub condition: Expression,
     pub is_constexpr: bool,
     pub then: Statement,
     pub otherwise: Option<Statement>,
 }
 
-pub struct Loop {
+pub(crate) struct Loop {
     pub start: Option<Statement>,
     pub condition: Option<Expression>,
     pub step: Option<Expression>,
@@ -98,12 +98,12 @@ pub struct Loop {
 
 impl Type {
     /// Tells whether nothing can change a variable of this type.
-    pub fn is_fixed(self) -> bool {
+    pub(crate) fn is_fixed(self) -> bool {
         self.is_const && !self.is_pointer
     }
 
     /// Tells whether a function can change its caller's data through a parameter of this type.
-    pub fn is_output(self) -> bool {
+    pub(crate) fn is_output(self) -> bool {
         (self.is_reference && !self.is_fixed())
             || ((self.is_pointer || self.is_array) && !self.is_const)
     }

@@ -5,10 +5,10 @@ use rustc_hash::FxHashSet;
 use crate::observe::sources::{Code, Headers};
 
 /// For each file, this lists the translation units that hold it, by the index of their main file.
-pub struct Units(Vec<Vec<usize>>);
+pub(crate) struct Units(Vec<Vec<usize>>);
 
 impl Units {
-    pub fn of(codes: &[&Code], headers: &Headers) -> Self {
+    pub(crate) fn of(codes: &[&Code], headers: &Headers) -> Self {
         let included_by = |code: &&Code| -> Vec<usize> {
             let includes = code.includes();
             includes.iter().filter_map(|it| headers.find(it)).collect()
@@ -30,7 +30,7 @@ impl Units {
     }
 
     /// Tells whether some translation unit holds both files.
-    pub fn are_together(&self, one: usize, other: usize) -> bool {
+    pub(crate) fn are_together(&self, one: usize, other: usize) -> bool {
         let holds_other = |main| self.0[other].binary_search(main).is_ok();
         one == other || self.0[one].iter().any(holds_other)
     }

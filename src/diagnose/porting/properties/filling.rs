@@ -10,7 +10,7 @@ use crate::diagnose::porting::syntax::{FARTHEST, Span, Word, closing, words_in};
 ///
 /// The struct must be a local variable that one call fills and that is otherwise only read from,
 /// so that nothing can refill it through a copy, a pointer or a reference.
-pub fn device_of<'a>(object: Word<'a>, field: Word, names: &Names) -> Option<&'a str> {
+pub(super) fn device_of<'a>(object: Word<'a>, field: Word, names: &Names) -> Option<&'a str> {
     let text = &object.code.text;
     let is_plain = text[object.end()..field.start].trim() == "." && object.object().is_none();
     let declaration = last_declaration(object, "cudaDeviceProp").filter(|_| is_plain)?;

@@ -6,7 +6,7 @@ use crate::diagnose::porting::splice::Splice;
 use crate::diagnose::porting::syntax::{Span, Word};
 use crate::observe::sources::{Code, Presence};
 
-pub const HELPER: &str = "device_attribute_of";
+pub(crate) const HELPER: &str = "device_attribute_of";
 
 /// The instances of a GPU that MIG has divided share an address, so the UUID is compared as well.
 const DEFINITION: &str = "\
@@ -23,7 +23,7 @@ static inline int device_attribute_of(struct cudaDeviceProp wanted, enum cudaDev
 
 /// The function's definitions in one file. The reads must be given in the order of the file.
 #[derive(Default)]
-pub struct Helper {
+pub(crate) struct Helper {
     /// These are the ends of the lines after which a function can be defined.
     places: Option<Vec<usize>>,
     /// This is the latest definition, with the `#if` branch in which it can be called.
@@ -32,7 +32,7 @@ pub struct Helper {
 
 impl Helper {
     /// Returns the splices that define the function before a read.
-    pub fn definition_for(&mut self, read: Word, names: &Names) -> Port {
+    pub(crate) fn definition_for(&mut self, read: Word, names: &Names) -> Port {
         let code = read.code;
         let places = self.places.get_or_insert_with(|| {
             let existing = code.text.find(&format!("int {HELPER}("));

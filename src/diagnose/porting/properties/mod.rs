@@ -3,14 +3,14 @@
 mod filling;
 mod helper;
 
-pub use helper::{HELPER, Helper};
+pub(super) use helper::{HELPER, Helper};
 
 use super::names::Names;
 use super::ports::{Left, Port};
 use super::splice::Splice;
 use super::syntax::Word;
 
-pub fn port(object: Word, field: Word, names: &Names, helper: &mut Helper) -> Port {
+pub(super) fn port(object: Word, field: Word, names: &Names, helper: &mut Helper) -> Port {
     let whole = start_of_chain(object).ok_or_else(|| {
         Left::because("cudoctor cannot tell where the struct's expression begins")
     })?;
@@ -74,7 +74,7 @@ fn query_in_place(object: Word, field: Word, attribute: &str, device: &str) -> S
     Splice::replace(object.start..field.end(), expression)
 }
 
-pub fn attribute_for(field: &str) -> Option<&'static str> {
+pub(super) fn attribute_for(field: &str) -> Option<&'static str> {
     Some(match field {
         "clockRate" => "cudaDevAttrClockRate",
         "memoryClockRate" => "cudaDevAttrMemoryClockRate",

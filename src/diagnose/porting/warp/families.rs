@@ -10,7 +10,7 @@ use crate::diagnose::porting::groups::Groups;
 
 /// Device functions that one call may mean. Without types, overloads cannot be told apart.
 #[derive(Default)]
-pub struct Family {
+pub(super) struct Family {
     pub members: Vec<usize>,
     /// These tokens name the family in code that may run on the device.
     pub mentions: Vec<usize>,
@@ -96,7 +96,7 @@ impl<'p> Project<'p> {
     }
 
     /// Tells whether a file that does not include a function's definition can call it.
-    pub fn can_be_linked(&self, function: &Function) -> bool {
+    pub(super) fn can_be_linked(&self, function: &Function) -> bool {
         const LOCAL: &[&str] = &["inline", "__inline__", "__inline", "__forceinline__"];
         let signature = &function.signature;
         let mut specifiers = self.program.texts(signature.tokens.start..signature.name);

@@ -13,7 +13,7 @@ use crate::diagnose::porting::cxx::{Function, Outline, Program, Role};
 const MOST_MENTIONS: usize = 20;
 
 /// Lists each `operator()` that follows the pattern, with the tokens that call it.
-pub fn calls(program: &Program, outline: &Outline) -> Vec<(usize, Vec<usize>)> {
+pub(super) fn calls(program: &Program, outline: &Outline) -> Vec<(usize, Vec<usize>)> {
     let functions = outline.functions.iter().enumerate();
     let operators = functions.filter(|(_, it)| {
         program

@@ -13,7 +13,7 @@ use crate::diagnose::porting::cxx::{
 
 /// What holds for every block that runs a function.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Shape {
+pub(super) struct Shape {
     /// Every warp lies within one row, because the block has one row or its rows are whole warps.
     pub has_warps_in_rows: bool,
     /// `blockDim.x` is a multiple of 32.
@@ -22,8 +22,8 @@ pub struct Shape {
 
 impl Shape {
     /// This holds for a function until its first launch or call has been seen.
-    pub const IDEAL: Self = Self::new(true, true);
-    pub const UNKNOWN: Self = Self::new(false, false);
+    pub(super) const IDEAL: Self = Self::new(true, true);
+    pub(super) const UNKNOWN: Self = Self::new(false, false);
 
     const fn new(is_one_row: bool, has_whole_warps: bool) -> Self {
         Self {
@@ -33,7 +33,7 @@ impl Shape {
     }
 
     /// Keeps what holds for both shapes.
-    pub fn or(self, other: Self) -> Self {
+    pub(super) fn or(self, other: Self) -> Self {
         Self::new(
             self.has_warps_in_rows && other.has_warps_in_rows,
             self.has_whole_warps && other.has_whole_warps,
@@ -42,7 +42,7 @@ impl Shape {
 }
 
 /// Returns the shapes of the kernels among `functions` that are named anywhere, by their names.
-pub fn shapes<'p>(project: &Project<'p>, functions: &[usize]) -> FxHashMap<&'p str, Shape> {
+pub(super) fn shapes<'p>(project: &Project<'p>, functions: &[usize]) -> FxHashMap<&'p str, Shape> {
     let (program, outline) = (project.program, &project.outline);
     let functions = functions.iter().map(|&it| &outline.functions[it]);
     let kernels = functions.filter(|function| function.role == Role::Kernel);

@@ -10,7 +10,7 @@ use crate::diagnose::porting::syntax::Span;
 use crate::observe::sources::Code;
 
 /// Collects insertions. The statements must be given in the order of their tokens.
-pub struct Layout<'p> {
+pub(super) struct Layout<'p> {
     program: &'p Program<'p>,
     insertions: BTreeMap<Place, String>,
     /// These statements have been moved one level to the right. Each is given by its end.
@@ -18,7 +18,7 @@ pub struct Layout<'p> {
 }
 
 impl<'p> Layout<'p> {
-    pub fn new(program: &'p Program<'p>) -> Self {
+    pub(super) fn new(program: &'p Program<'p>) -> Self {
         Self {
             program,
             insertions: BTreeMap::new(),
@@ -26,17 +26,17 @@ impl<'p> Layout<'p> {
         }
     }
 
-    pub fn into_splices(self) -> impl Iterator<Item = FileSplice> {
+    pub(super) fn into_splices(self) -> impl Iterator<Item = FileSplice> {
         let insertions = self.insertions.into_iter();
         insertions.map(|(place, text)| (place.file, Splice::insert(place.offset, text)))
     }
 
-    pub fn insert(&mut self, file: usize, offset: usize, text: &str) {
+    pub(super) fn insert(&mut self, file: usize, offset: usize, text: &str) {
         *self.insertions.entry(Place { file, offset }).or_default() += text;
     }
 
     /// Puts `statements` before a spot. It returns the white space that separates statements there.
-    pub fn precede(&mut self, spot: &Spot, statements: &[String]) -> String {
+    pub(super) fn precede(&mut self, spot: &Spot, statements: &[String]) -> String {
         let file = self.program.tokens[spot.tokens.start].file;
         let code = self.program.codes[file];
         let span = self.program.source_of(&spot.tokens).unwrap_or_default();

@@ -11,7 +11,7 @@ use crate::diagnose::porting::syntax::{Word, last_word, words};
 use crate::observe::sources::Presence;
 
 /// For the name of a function or a macro, this lists the places where it is called or declared.
-pub type Mentions<'p> = FxHashMap<&'p str, Vec<Place>>;
+pub(super) type Mentions<'p> = FxHashMap<&'p str, Vec<Place>>;
 
 impl<'p> Plan<'_, 'p> {
     /// Tells why a partial mask cannot be written, even if all of its inputs can.

@@ -7,7 +7,7 @@ use crate::diagnose::porting::cxx::{Place, Tokens};
 
 /// A set of lanes. It may also name lanes that have left the kernel, since nothing waits for those.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Mask {
+pub(super) enum Mask {
     Full,
     /// The lanes are not known, because of the code at this token.
     Unknown(Reason, usize),
@@ -27,7 +27,7 @@ pub enum Mask {
 
 /// A statement before which a vote can be written.
 #[derive(Clone)]
-pub struct Spot {
+pub(super) struct Spot {
     pub tokens: Tokens,
     /// If this is false, the statement needs braces around it and its vote.
     pub is_in_block: bool,
@@ -35,7 +35,7 @@ pub struct Spot {
 
 /// A condition on which the lanes may disagree.
 #[derive(Clone)]
-pub struct Condition {
+pub(super) struct Condition {
     pub tokens: Tokens,
     /// It is a truth value that reads only the thread's own variables, so it can be evaluated twice.
     pub is_repeatable: bool,
@@ -43,7 +43,7 @@ pub struct Condition {
 }
 
 /// An `if`, `?:`, `&&` or `||` at which the lanes may part.
-pub struct Branch {
+pub(super) struct Branch {
     pub outer: Mask,
     pub spot: Spot,
     pub condition: Condition,
@@ -51,7 +51,7 @@ pub struct Branch {
     pub is_exit: bool,
 }
 
-pub struct Repetition {
+pub(super) struct Repetition {
     pub outer: Mask,
     pub spot: Spot,
     /// A condition on which all lanes agree is not given.
@@ -62,7 +62,7 @@ pub struct Repetition {
     pub lost: Option<Mask>,
 }
 
-pub struct Call {
+pub(super) struct Call {
     pub name: usize,
     pub opening: usize,
     /// An old warp function belongs to no family.
@@ -72,7 +72,7 @@ pub struct Call {
 
 /// What the walk found in all of the functions.
 #[derive(Default)]
-pub struct Trace {
+pub(super) struct Trace {
     pub branches: Vec<Branch>,
     pub loops: Vec<Repetition>,
     pub calls: Vec<Call>,
@@ -82,7 +82,7 @@ pub struct Trace {
 
 impl Repetition {
     /// Tells whether some lanes may leave the loop before others.
-    pub fn thins_out(&self) -> bool {
+    pub(super) fn thins_out(&self) -> bool {
         self.condition.is_some() || !self.exits.is_empty() || self.lost.is_some()
     }
 }

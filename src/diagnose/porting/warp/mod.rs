@@ -44,11 +44,11 @@ const OLD_FUNCTIONS: &[&str] = &[
     "__all",
 ];
 
-pub fn is_old_function(name: &str) -> bool {
+pub(super) fn is_old_function(name: &str) -> bool {
     OLD_FUNCTIONS.contains(&name)
 }
 
-pub enum Outcome {
+pub(super) enum Outcome {
     /// Every lane reaches the call, and these splices give it the full mask.
     Whole(Vec<FileSplice>),
     /// The call is ported by `Ports::votes`.
@@ -57,7 +57,7 @@ pub enum Outcome {
 }
 
 #[derive(Default)]
-pub struct Ports {
+pub(super) struct Ports {
     by_name: FxHashMap<Place, Outcome>,
     /// Calls can share votes and parameters, so these splices are made together or not at all.
     pub votes: Vec<FileSplice>,
@@ -65,13 +65,13 @@ pub struct Ports {
 
 impl Ports {
     /// Returns the outcome for the warp function whose name is written at an offset of a file.
-    pub fn outcome(&self, file: usize, offset: usize) -> Option<&Outcome> {
+    pub(super) fn outcome(&self, file: usize, offset: usize) -> Option<&Outcome> {
         self.by_name.get(&Place { file, offset })
     }
 }
 
 /// Works out the port of every old warp function in a project's files.
-pub fn ports<'a>(codes: Vec<&'a Code<'a>>) -> Ports {
+pub(super) fn ports<'a>(codes: Vec<&'a Code<'a>>) -> Ports {
     let headers = Headers::among(codes.iter().map(|code| code.file.path.as_path()));
     let program = Program::read(codes, &headers);
     let project = project::Project::of(&program);

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::mask::Mask;
 use super::plan::Plan;
 
-pub const FULL: &str = "0xffffffff";
+pub(super) const FULL: &str = "0xffffffff";
 const FOR_MASKS: &[&str] = &["mask", "lanes", "lane_mask"];
 const FOR_CONDITIONS: &[&str] = &["taken", "is_taken"];
 
@@ -16,7 +16,7 @@ enum Scope {
     Macro(usize),
 }
 
-pub struct Names<'a, 'p> {
+pub(super) struct Names<'a, 'p> {
     plan: &'a Plan<'a, 'p>,
     of_masks: FxHashMap<Mask, String>,
     old_words: FxHashMap<Scope, FxHashSet<&'p str>>,
@@ -25,7 +25,7 @@ pub struct Names<'a, 'p> {
 }
 
 impl<'a, 'p> Names<'a, 'p> {
-    pub fn new(plan: &'a Plan<'a, 'p>) -> Self {
+    pub(super) fn new(plan: &'a Plan<'a, 'p>) -> Self {
         Self {
             plan,
             of_masks: FxHashMap::default(),
@@ -35,7 +35,7 @@ impl<'a, 'p> Names<'a, 'p> {
     }
 
     /// Returns the text that stands for a mask in the source.
-    pub fn of(&mut self, mask: Mask) -> String {
+    pub(super) fn of(&mut self, mask: Mask) -> String {
         let trace = self.plan.trace;
         let scope = match mask {
             _ if !self.plan.is_partial(mask) => return FULL.into(),
@@ -57,7 +57,7 @@ impl<'a, 'p> Names<'a, 'p> {
     }
 
     /// Returns a name for the value of a condition in the function that holds a token.
-    pub fn for_condition(&mut self, token: usize) -> String {
+    pub(super) fn for_condition(&mut self, token: usize) -> String {
         self.fresh(self.scope_at(token), FOR_CONDITIONS)
     }
 

@@ -13,9 +13,9 @@ use super::reason::Reason;
 use crate::diagnose::porting::cxx::{Function, Place, Role};
 
 /// The reason why a mask cannot be written down, and the code that it is about.
-pub type Failure = (Reason, Place);
+pub(super) type Failure = (Reason, Place);
 
-pub struct Plan<'a, 'p> {
+pub(super) struct Plan<'a, 'p> {
     pub project: &'a Project<'p>,
     pub trace: &'a Trace,
     /// For each place where an old warp function's name is written, these are its calls' masks.
@@ -29,7 +29,7 @@ pub struct Plan<'a, 'p> {
 }
 
 impl<'a, 'p> Plan<'a, 'p> {
-    pub fn of(project: &'a Project<'p>, trace: &'a Trace) -> Self {
+    pub(super) fn of(project: &'a Project<'p>, trace: &'a Trace) -> Self {
         let mut plan = Self {
             project,
             trace,
@@ -64,12 +64,12 @@ impl<'a, 'p> Plan<'a, 'p> {
         plan
     }
 
-    pub fn is_partial(&self, mask: Mask) -> bool {
+    pub(super) fn is_partial(&self, mask: Mask) -> bool {
         self.partial.contains(&mask)
     }
 
     /// Lists these masks and all that they are worked out from, as far as `follows` allows.
-    pub fn reachable(
+    pub(super) fn reachable(
         &self,
         start: impl Iterator<Item = Mask>,
         follows: impl Fn(Mask) -> bool,
@@ -85,7 +85,7 @@ impl<'a, 'p> Plan<'a, 'p> {
         found
     }
 
-    pub fn inputs_of(&self, mask: Mask) -> Vec<Mask> {
+    pub(super) fn inputs_of(&self, mask: Mask) -> Vec<Mask> {
         match mask {
             Mask::Taken(index) | Mask::Skipped(index) => vec![self.trace.branches[index].outer],
             Mask::Looping(index) => {

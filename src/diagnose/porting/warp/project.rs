@@ -10,7 +10,7 @@ use crate::diagnose::porting::cxx::{
     EITHER, Expression, Form, Function, Outline, Parser, Program, Role, Signature, Tokens,
 };
 
-pub struct Project<'p> {
+pub(super) struct Project<'p> {
     pub program: &'p Program<'p>,
     pub outline: Outline<'p>,
     /// A function's family has the index of one of its members. The other entries are empty.
@@ -31,7 +31,7 @@ pub struct Project<'p> {
 }
 
 impl<'p> Project<'p> {
-    pub fn of(program: &'p Program<'p>) -> Self {
+    pub(super) fn of(program: &'p Program<'p>) -> Self {
         let outline = Outline::of(program);
         let old_names = (0..program.tokens.len()).filter(|&it| is_old_function(program.text(it)));
         let mut project = Self {
@@ -54,13 +54,13 @@ impl<'p> Project<'p> {
         project
     }
 
-    pub fn members(&self, family: usize) -> impl Iterator<Item = &Function> + Clone {
+    pub(super) fn members(&self, family: usize) -> impl Iterator<Item = &Function> + Clone {
         let members = self.families[family].members.iter();
         members.map(|&member| &self.outline.functions[member])
     }
 
     /// Lists the signatures of a family's definitions, and then those of its prototypes.
-    pub fn signatures(&self, family: usize) -> impl Iterator<Item = &Signature> {
+    pub(super) fn signatures(&self, family: usize) -> impl Iterator<Item = &Signature> {
         let prototypes = self.families[family].prototypes.iter();
         let definitions = self.members(family).map(|function| &function.signature);
         definitions.chain(prototypes.map(|&it| &self.outline.prototypes[it]))
@@ -98,7 +98,7 @@ impl<'p> Project<'p> {
     }
 
     /// Lists the functions that lead to an old warp function, and all that those call.
-    pub fn functions_to_walk(&self) -> Vec<usize> {
+    pub(super) fn functions_to_walk(&self) -> Vec<usize> {
         let callers = self.callers_of(self.old_names.iter().copied());
         let all = reachable(callers, |family| {
             let tokens = self.members(family).flat_map(|it| it.body.clone());
@@ -110,7 +110,11 @@ impl<'p> Project<'p> {
     }
 
     /// Evaluates an expression of numbers and of names that `look_up` knows.
-    pub fn constant(&self, expression: &Expression, look_up: &dyn Fn(&str) -> Value) -> Value {
+    pub(super) fn constant(
+        &self,
+        expression: &Expression,
+        look_up: &dyn Fn(&str) -> Value,
+    ) -> Value {
         let of = |part: &Expression| self.constant(part, look_up);
         match &expression.form {
             Form::Literal(Some(number)) => Value::Constant(*number),
@@ -123,7 +127,7 @@ impl<'p> Project<'p> {
         }
     }
 
-    pub fn global(&self, name: &str) -> Value {
+    pub(super) fn global(&self, name: &str) -> Value {
         self.globals.get(name).copied().unwrap_or(Value::Uniform)
     }
 

@@ -3,7 +3,7 @@
 use crate::diagnose::porting::ports::Left;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Reason {
+pub(super) enum Reason {
     Jump,
     Goto,
     Switch,
@@ -26,7 +26,7 @@ const PARAMETER: &str = "Use the _sync form, such as __shfl_sync, and have each 
 
 impl Reason {
     /// `place` is the file and line of the code that hides the mask.
-    pub fn explained(self, place: &str) -> Left {
+    pub(super) fn explained(self, place: &str) -> Left {
         let why = match self {
             Self::Jump => format!("only some lanes may jump out of the statement at {place}"),
             Self::Goto => format!("cudoctor does not follow the goto or label at {place}"),

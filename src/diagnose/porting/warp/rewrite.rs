@@ -12,7 +12,7 @@ use crate::diagnose::porting::cxx::{Place, Program};
 use crate::diagnose::porting::splice::Splice;
 use crate::diagnose::porting::syntax::{is_word_character, words};
 
-pub fn ports(plan: &Plan) -> Ports {
+pub(super) fn ports(plan: &Plan) -> Ports {
     let program = plan.project.program;
     let mut by_name = FxHashMap::default();
     let (mut votes, mut arguments) = (Vec::new(), Vec::new());

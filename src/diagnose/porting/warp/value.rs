@@ -4,7 +4,7 @@ const WARP: i64 = 32;
 
 /// A later variant says less than an earlier one, except that `Consecutive` stands apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Value {
+pub(super) enum Value {
     /// Nothing has been assigned yet.
     #[default]
     Unset,
@@ -24,22 +24,22 @@ pub enum Value {
 use Value::*;
 
 impl Value {
-    pub const WARP_SIZE: Self = Constant(WARP);
+    pub(super) const WARP_SIZE: Self = Constant(WARP);
 
-    pub fn differs(self) -> bool {
+    pub(super) fn differs(self) -> bool {
         matches!(self, Consecutive | Varying)
     }
 
-    pub fn is_multiple(self) -> bool {
+    pub(super) fn is_multiple(self) -> bool {
         matches!(self, Multiple) || matches!(self, Constant(n) if n >= 0 && n % WARP == 0)
     }
 
-    pub fn is_natural(self) -> bool {
+    pub(super) fn is_natural(self) -> bool {
         matches!(self, Multiple | Natural | Constant(0..))
     }
 
     /// Forgets everything except whether the lanes agree.
-    pub fn blurred(self) -> Self {
+    pub(super) fn blurred(self) -> Self {
         match self {
             Unset => Unset,
             Consecutive | Varying => Varying,
@@ -48,12 +48,12 @@ impl Value {
     }
 
     /// Describes any result that depends on both values and on nothing else.
-    pub fn mixed(self, other: Self) -> Self {
+    pub(super) fn mixed(self, other: Self) -> Self {
         self.blurred().or(other.blurred())
     }
 
     /// Describes a value that is one or the other, where all lanes make the same choice.
-    pub fn or(self, other: Self) -> Self {
+    pub(super) fn or(self, other: Self) -> Self {
         match (self, other) {
             (Unset, only) | (only, Unset) => only,
             _ if self == other => self,
@@ -65,7 +65,7 @@ impl Value {
     }
 
     /// Describes the result of a binary operator.
-    pub fn apply(self, operator: &str, right: Self) -> Self {
+    pub(super) fn apply(self, operator: &str, right: Self) -> Self {
         match (self, right) {
             (Varying, _) | (_, Varying) => Varying,
             (Unset, _) | (_, Unset) => Unset,

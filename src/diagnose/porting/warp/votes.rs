@@ -30,7 +30,7 @@ struct Writer<'w, 'a, 'p> {
     replacements: Vec<FileSplice>,
 }
 
-pub fn write<'a, 'p>(
+pub(super) fn write<'a, 'p>(
     plan: &'a Plan<'a, 'p>,
     needed: &[Mask],
     names: &mut Names<'a, 'p>,

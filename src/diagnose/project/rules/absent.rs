@@ -15,7 +15,7 @@ fn dependency_named(name: &str) -> Option<Owner> {
     owners::of(name).filter(|owner| owner.package.is_some() && !owner.is_of_toolkit)
 }
 
-pub fn missing_header(output: &Text) -> Option<&str> {
+pub(crate) fn missing_header(output: &Text) -> Option<&str> {
     let message = regex!(
         r#"fatal error: (\S+): No such file|'([^' ]+)' file not found|cannot open source file "([^"]+)""#
     );
@@ -23,7 +23,7 @@ pub fn missing_header(output: &Text) -> Option<&str> {
 }
 
 /// The header of CUDA's that a configure script has looked for in vain.
-pub fn header_looked_for(output: &Text) -> Option<&str> {
+pub(crate) fn header_looked_for(output: &Text) -> Option<&str> {
     capture(
         regex!(r"(?:checking for|Looking for) (cu\w*\.h)(?:\.\.\. no| - not found)"),
         &output.lines,
@@ -31,7 +31,7 @@ pub fn header_looked_for(output: &Text) -> Option<&str> {
 }
 
 /// What CMake, Meson, pkg-config, the linker or the shell says is not there.
-pub fn missing_thing(output: &Text) -> Option<&str> {
+pub(crate) fn missing_thing(output: &Text) -> Option<&str> {
     let message = regex!(concat!(
         r"CMake Error.{0,200}?(?:Could NOT find (\w+)|",
         r#"package configuration file provided by "([\w-]+)")|"#,
@@ -43,7 +43,7 @@ pub fn missing_thing(output: &Text) -> Option<&str> {
 }
 
 /// For a failure that is not CUDA's.
-pub fn diagnose(facts: &ProjectFacts, output: &Text) -> Option<Diagnosis> {
+pub(crate) fn diagnose(facts: &ProjectFacts, output: &Text) -> Option<Diagnosis> {
     let missing = missing_thing(output);
     let known = missing.and_then(dependency_named);
     let known = known.as_ref();

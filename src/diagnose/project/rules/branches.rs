@@ -7,7 +7,7 @@ use crate::diagnose::cause::Cause;
 use crate::observe::sources::{Code, Sources};
 
 /// A warning for each #if that chooses among GPU targets, and has no branch for this one.
-pub fn without_code_for(sources: &Sources, target: Target) -> Vec<Diagnosis> {
+pub(crate) fn without_code_for(sources: &Sources, target: Target) -> Vec<Diagnosis> {
     let mut found = Vec::new();
     for code in sources.code(None) {
         let name = code.file.path.file_name().unwrap_or_default();

@@ -28,7 +28,7 @@ const RULES: [Rule; 7] = [
 ];
 
 /// The first fault of each kind among these commands. `done` are the steps that this run has seen work.
-pub fn audit(facts: &ProjectFacts, commands: &[Command], done: &[Command]) -> Vec<Fault> {
+pub(crate) fn audit(facts: &ProjectFacts, commands: &[Command], done: &[Command]) -> Vec<Fault> {
     let mut faults = first_faults(facts, commands, &RULES);
     faults.extend(commands.iter().find_map(|link| {
         Some(Fault::at(
@@ -40,12 +40,12 @@ pub fn audit(facts: &ProjectFacts, commands: &[Command], done: &[Command]) -> Ve
 }
 
 /// The same for steps that have worked, of which only a mixture of toolkits can be wrong.
-pub fn audit_built(facts: &ProjectFacts, done: &[Command]) -> Vec<Fault> {
+pub(crate) fn audit_built(facts: &ProjectFacts, done: &[Command]) -> Vec<Fault> {
     first_faults(facts, done, &[other_nvcc, other_toolkits_files])
 }
 
 /// An old object that a link has taken although it has no code for the GPU. One of another toolkit has linked, and may stay.
-pub fn audit_linked(facts: &ProjectFacts, done: &[Command]) -> Option<Fault> {
+pub(crate) fn audit_linked(facts: &ProjectFacts, done: &[Command]) -> Option<Fault> {
     done.iter().find_map(|link| {
         Some(Fault::at(
             link,
@@ -61,7 +61,11 @@ enum Staleness {
 }
 
 /// The same for the steps that a build has yet to run, with what they would leave without code for the GPU.
-pub fn audit_planned(facts: &ProjectFacts, planned: &[Command], done: &[Command]) -> Vec<Fault> {
+pub(crate) fn audit_planned(
+    facts: &ProjectFacts,
+    planned: &[Command],
+    done: &[Command],
+) -> Vec<Fault> {
     let mut faults = audit(facts, planned, done);
     let all = [done, planned].concat();
     faults.extend(targets::uncovered(facts, &all));
@@ -103,7 +107,7 @@ fn mixed(facts: &ProjectFacts, found: Option<Version>, path: &str) -> Diagnosis 
 }
 
 /// The directories and libraries that a command names by an absolute path.
-pub fn paths_named(command: &Command) -> impl Iterator<Item = &Path> {
+pub(crate) fn paths_named(command: &Command) -> impl Iterator<Item = &Path> {
     let named = command.arguments.iter().filter_map(|argument| {
         let directory = argument.value(&["-I", "-isystem", "-L", "--library-path"]);
         directory.map(Path::new).or(argument.file())
@@ -112,7 +116,7 @@ pub fn paths_named(command: &Command) -> impl Iterator<Item = &Path> {
 }
 
 /// Headers or libraries of another major release than nvcc's.
-pub fn other_toolkits_files(facts: &ProjectFacts, command: &Command) -> Option<Diagnosis> {
+fn other_toolkits_files(facts: &ProjectFacts, command: &Command) -> Option<Diagnosis> {
     let major = |toolkit: &Toolkit| toolkit.version.as_ref().map(|it| it.major());
     let paths = facts.paths();
     paths_named(command).find_map(|path| {
@@ -122,7 +126,7 @@ pub fn other_toolkits_files(facts: &ProjectFacts, command: &Command) -> Option<D
     })
 }
 
-pub fn host_compiler(facts: &ProjectFacts, command: &Command) -> Option<Diagnosis> {
+pub(crate) fn host_compiler(facts: &ProjectFacts, command: &Command) -> Option<Diagnosis> {
     if !command.is_nvcc() {
         return lost_compiler(facts, command);
     }
@@ -170,7 +174,11 @@ pub fn host_compiler(facts: &ProjectFacts, command: &Command) -> Option<Diagnosi
 }
 
 /// The planner's other compilers for a step. The host's own in place of a cross compiler would build for the wrong CPU.
-pub fn other_compilers(facts: &ProjectFacts, step: Option<&Command>, cause: &Cause) -> Vec<Change> {
+pub(crate) fn other_compilers(
+    facts: &ProjectFacts,
+    step: Option<&Command>,
+    cause: &Cause,
+) -> Vec<Change> {
     let plain = Command::new("nvcc", ToolKind::Nvcc, Vec::new(), facts.top);
     let of_step = facts.of_command(step.unwrap_or(&plain));
     let named = of_step
@@ -221,7 +229,7 @@ fn with_lost_path(facts: &ProjectFacts, diagnosis: Diagnosis, lost: Option<&Path
 }
 
 /// A header of the toolkit's, which only nvcc finds by itself.
-pub fn header_fault(
+pub(crate) fn header_fault(
     facts: &ProjectFacts,
     step: Option<&Command>,
     header: &str,
@@ -253,7 +261,7 @@ fn lost_header(facts: &ProjectFacts, command: &Command) -> Option<Diagnosis> {
 }
 
 /// A library of the toolkit's, by its name after `-l`.
-pub fn library_fault(
+pub(crate) fn library_fault(
     facts: &ProjectFacts,
     step: Option<&Command>,
     name: &str,

@@ -16,7 +16,11 @@ use crate::observe::provider::catalogue;
 use crate::observe::search::linker;
 
 /// `step` is the command that failed, where one was seen.
-pub fn diagnose(facts: &ProjectFacts, step: Option<&Command>, output: &Text) -> Vec<Diagnosis> {
+pub(crate) fn diagnose(
+    facts: &ProjectFacts,
+    step: Option<&Command>,
+    output: &Text,
+) -> Vec<Diagnosis> {
     let mut matches = compile::recognise(output);
     // No build needs a driver, though it may print that nvidia-smi is missing.
     matches.retain(|found| found.diagnosis.is_error() && !found.diagnosis.id().is_of_driver());
@@ -63,7 +67,7 @@ fn unrecognised(
 }
 
 /// Gives a diagnosis the remedies that lead to the chosen toolkit, in place of any general ones.
-pub fn for_project(
+fn for_project(
     facts: &ProjectFacts,
     step: Option<&Command>,
     mut diagnosis: Diagnosis,
@@ -134,7 +138,7 @@ pub fn for_project(
 }
 
 /// The same for what a link's own repair has found, which may have taken from any toolkit.
-pub fn of_link(facts: &ProjectFacts, link: &Command, mut diagnosis: Diagnosis) -> Diagnosis {
+pub(crate) fn of_link(facts: &ProjectFacts, link: &Command, mut diagnosis: Diagnosis) -> Diagnosis {
     let is_foreign = |word: &String| {
         facts
             .paths()

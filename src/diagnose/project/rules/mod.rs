@@ -1,8 +1,8 @@
 //! Each rule gives faults whose remedies lead to the project's chosen toolkit.
 
-pub mod absent;
-pub mod branches;
-pub mod commands;
-pub mod messages;
-pub mod sources;
-pub mod targets;
+pub(crate) mod absent;
+pub(crate) mod branches;
+pub(crate) mod commands;
+pub(crate) mod messages;
+pub(crate) mod sources;
+pub(crate) mod targets;

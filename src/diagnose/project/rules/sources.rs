@@ -13,7 +13,7 @@ use crate::observe::command::Command;
 use crate::observe::messages::{Text, first_errors};
 
 /// Makes one diagnosis of the uses that can be ported, and one of each kind that is left to the user.
-pub fn diagnoses(obstacles: Vec<Obstacle>) -> Vec<Diagnosis> {
+pub(crate) fn diagnoses(obstacles: Vec<Obstacle>) -> Vec<Diagnosis> {
     let mut groups: Vec<Vec<Obstacle>> = Vec::new();
     for obstacle in obstacles {
         let kind = |one: &Obstacle| {
@@ -90,7 +90,11 @@ fn reasons_for_leaving(group: &[Obstacle]) -> Vec<String> {
 }
 
 /// Every use of a removed API. One under an `#if` counts only if the compiler has named it.
-pub fn removed_apis(facts: &ProjectFacts, step: Option<&Command>, output: &Text) -> Vec<Diagnosis> {
+pub(crate) fn removed_apis(
+    facts: &ProjectFacts,
+    step: Option<&Command>,
+    output: &Text,
+) -> Vec<Diagnosis> {
     let Some(release) = facts.choice.toolkit.release() else {
         return Vec::new();
     };
@@ -109,7 +113,7 @@ pub fn removed_apis(facts: &ProjectFacts, step: Option<&Command>, output: &Text)
 }
 
 /// A compile of Thrust or CUB that asks for an older C++ than they need.
-pub fn old_standard(facts: &ProjectFacts, command: &Command) -> Option<Diagnosis> {
+pub(crate) fn old_standard(facts: &ProjectFacts, command: &Command) -> Option<Diagnosis> {
     let arguments = facts.all_arguments(command);
     let asked = arguments
         .iter()
@@ -134,7 +138,7 @@ pub fn old_standard(facts: &ProjectFacts, command: &Command) -> Option<Diagnosis
 }
 
 /// 14 for `gnu++14` and `c++1y`. Those from before 2011 are 3.
-pub fn standard_in(name: &str) -> Option<u32> {
+pub(crate) fn standard_in(name: &str) -> Option<u32> {
     match capture(regex!(r"^(?:c|gnu)\+\+(\w\w)$"), name)? {
         "98" => Some(3),
         "0x" => Some(11),
@@ -145,7 +149,11 @@ pub fn standard_in(name: &str) -> Option<u32> {
 }
 
 /// Gives a diagnosis of mixed linkage the edit that cures it.
-pub fn with_linkage_edit(facts: &ProjectFacts, diagnosis: Diagnosis, symbol: &str) -> Diagnosis {
+pub(crate) fn with_linkage_edit(
+    facts: &ProjectFacts,
+    diagnosis: Diagnosis,
+    symbol: &str,
+) -> Diagnosis {
     let name = symbol.split('(').next().unwrap_or(symbol);
     let sources = facts.sources(None);
     let is_wanted_by_cxx = symbol.contains('(');
@@ -164,7 +172,11 @@ pub fn with_linkage_edit(facts: &ProjectFacts, diagnosis: Diagnosis, symbol: &st
 }
 
 /// A standard header that gcc itself names, or one of Thrust's that another no longer brings.
-pub fn missing_include(facts: &ProjectFacts, step: &Command, output: &Text) -> Option<Diagnosis> {
+pub(crate) fn missing_include(
+    facts: &ProjectFacts,
+    step: &Command,
+    output: &Text,
+) -> Option<Diagnosis> {
     let (file, header) = hinted_by_gcc(output).or_else(|| of_undeclared_name(output))?;
     let sources = facts.sources_of(step);
     let name = Path::new(&file).file_name()?;
@@ -250,7 +262,11 @@ const ADDED_IN: [(u32, &str); 3] = [
 ];
 
 /// The code's own use of a later C++ than the step asks for.
-pub fn later_standard(facts: &ProjectFacts, step: &Command, output: &Text) -> Option<Diagnosis> {
+pub(crate) fn later_standard(
+    facts: &ProjectFacts,
+    step: &Command,
+    output: &Text,
+) -> Option<Diagnosis> {
     let arguments = facts.all_arguments(step);
     let asked = arguments
         .iter()

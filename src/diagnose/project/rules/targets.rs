@@ -31,7 +31,7 @@ fn named(facts: &ProjectFacts, command: &Command) -> Vec<Target> {
 }
 
 /// `old` are the targets to be replaced, by their numbers.
-pub fn retarget(facts: &ProjectFacts, old: Vec<String>) -> Change {
+pub(crate) fn retarget(facts: &ProjectFacts, old: Vec<String>) -> Change {
     Change::SetTargets {
         targets: vec![facts.choice.target],
         old,
@@ -44,7 +44,7 @@ fn add_target(facts: &ProjectFacts) -> Change {
 }
 
 /// A target that the toolkit does not know, or a flag that names none.
-pub fn refused(facts: &ProjectFacts, command: &Command) -> Option<Diagnosis> {
+pub(crate) fn refused(facts: &ProjectFacts, command: &Command) -> Option<Diagnosis> {
     let toolkit = facts.choice.toolkit;
     let mut unknown = named(facts, command);
     unknown.retain(|target| toolkit.builds_for(target.capability) == Some(false));
@@ -103,7 +103,7 @@ fn compiles_cuda(command: &&Command) -> bool {
 }
 
 /// A source that gets no code for the GPU. One for a special or a later GPU is meant to be so.
-pub fn uncovered(facts: &ProjectFacts, commands: &[Command]) -> Option<Fault> {
+pub(crate) fn uncovered(facts: &ProjectFacts, commands: &[Command]) -> Option<Fault> {
     let gpu = facts.choice.gpu?;
     let (fit, unfit): (Vec<&Command>, Vec<&Command>) = commands
         .iter()
@@ -125,7 +125,7 @@ pub fn uncovered(facts: &ProjectFacts, commands: &[Command]) -> Option<Fault> {
 }
 
 /// `step` is a compile with the targets at fault.
-pub fn no_code(facts: &ProjectFacts, file: Option<String>, step: &Command) -> Diagnosis {
+pub(crate) fn no_code(facts: &ProjectFacts, file: Option<String>, step: &Command) -> Diagnosis {
     let present = named(facts, step);
     let cause = Cause::NoKernelImage {
         file,
@@ -151,7 +151,7 @@ pub fn no_code(facts: &ProjectFacts, file: Option<String>, step: &Command) -> Di
 }
 
 /// What an earlier build made with no code for the GPU. It must be made again before its commands can be seen.
-pub fn stale_products(facts: &ProjectFacts, products: &[PathBuf]) -> Option<Diagnosis> {
+pub(crate) fn stale_products(facts: &ProjectFacts, products: &[PathBuf]) -> Option<Diagnosis> {
     let is_unfit = |file: &&PathBuf| {
         facts
             .built(file)
@@ -173,7 +173,7 @@ pub fn stale_products(facts: &ProjectFacts, products: &[PathBuf]) -> Option<Diag
 }
 
 /// A device link keeps only the code for its own targets, and drops the rest without failing.
-pub fn dropped_by_device_link(facts: &ProjectFacts, commands: &[Command]) -> Option<Fault> {
+pub(crate) fn dropped_by_device_link(facts: &ProjectFacts, commands: &[Command]) -> Option<Fault> {
     let is_relocatable = |command: &&Command| {
         let arguments = facts.all_arguments(command);
         arguments.iter().any(|argument| {
@@ -233,7 +233,7 @@ fn names_output_of(link: &Command, compile: &Command) -> bool {
 }
 
 /// For code that needs a later target than the oldest that a compile asks for.
-pub fn raise(facts: &ProjectFacts, step: &Command) -> Vec<Change> {
+pub(crate) fn raise(facts: &ProjectFacts, step: &Command) -> Vec<Change> {
     let mut older = named(facts, step);
     if older.is_empty() {
         return vec![add_target(facts)];
@@ -244,7 +244,7 @@ pub fn raise(facts: &ProjectFacts, step: &Command) -> Vec<Change> {
 }
 
 /// What a linked file's lack of code for the GPU means, where the targets of the build's steps looked right.
-pub fn judge_linked(facts: &ProjectFacts, found: Diagnosis, done: &[Command]) -> Fault {
+pub(crate) fn judge_linked(facts: &ProjectFacts, found: Diagnosis, done: &[Command]) -> Fault {
     let compiles: Vec<&Command> = done.iter().filter(compiles_cuda).collect();
     let is_unfit = |step: &&Command| {
         facts

@@ -6,7 +6,7 @@ use crate::observe::python::table::{self, Build};
 use crate::observe::python::{Distribution, Package};
 
 /// The change to the build for this major version of CUDA, if there is one.
-pub fn build_for(facts: &PythonFacts, package: &Package, cuda: u32) -> Option<WheelChange> {
+pub(super) fn build_for(facts: &PythonFacts, package: &Package, cuda: u32) -> Option<WheelChange> {
     let exists = |build: &&Build| {
         build
             .since

@@ -17,7 +17,7 @@ fn is_of_torch(lack: &Lack) -> bool {
         .is_match(&lack.name)
 }
 
-pub fn check(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
+pub(crate) fn check(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
     let package = import.package;
     if !package.extends_torch {
         return Vec::new();
@@ -143,7 +143,7 @@ fn for_another_torch(facts: &PythonFacts, package: &Package, torch: &Package) ->
 }
 
 /// An extension can load on another PyTorch than its own, and fail in its operators.
-pub fn broken_pin(facts: &PythonFacts, package: &Package) -> Option<Diagnosis> {
+pub(crate) fn broken_pin(facts: &PythonFacts, package: &Package) -> Option<Diagnosis> {
     let torch = facts
         .environment
         .torch()
@@ -158,7 +158,7 @@ pub fn broken_pin(facts: &PythonFacts, package: &Package) -> Option<Diagnosis> {
 }
 
 /// PyTorch stays as it is, since more depends on it.
-pub fn ways_to_fit(facts: &PythonFacts, package: &Package, torch: &Package) -> Vec<Change> {
+pub(crate) fn ways_to_fit(facts: &PythonFacts, package: &Package, torch: &Package) -> Vec<Change> {
     let Some(wheel) = package.distribution(facts.environment) else {
         return Vec::new();
     };
@@ -182,7 +182,7 @@ pub fn ways_to_fit(facts: &PythonFacts, package: &Package, torch: &Package) -> V
 }
 
 /// bitsandbytes falls back to the CPU where it has no library for PyTorch's CUDA.
-pub fn variant(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
+pub(crate) fn variant(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
     let package = import.package;
     let (Some((cuda, is_chosen)), Some(variants)) = (&import.absent_variant, &package.row.variants)
     else {

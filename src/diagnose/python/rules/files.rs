@@ -119,7 +119,7 @@ fn wheels_used_by<'a>(facts: &PythonFacts<'a>, import: &Imported) -> Vec<&'a Dis
     all.unique_by(|wheel| &wheel.record).collect()
 }
 
-pub fn check(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
+pub(crate) fn check(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
     let wheels = wheels_used_by(facts, import);
     let clashes = wheels
         .iter()
@@ -225,7 +225,7 @@ fn lost(facts: &PythonFacts, import: &Imported, wheel: &Distribution) -> Option<
 }
 
 /// Clashes among NVIDIA's wheels that no package here was seen to use.
-pub fn unused(facts: &PythonFacts) -> Vec<Diagnosis> {
+pub(crate) fn unused(facts: &PythonFacts) -> Vec<Diagnosis> {
     let imports = facts.imports.iter();
     let used = imports
         .flat_map(|it| wheels_used_by(facts, it))

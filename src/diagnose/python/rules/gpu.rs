@@ -15,7 +15,7 @@ use crate::observe::python::table::WithoutCuda;
 /// Enough for the targets of PyTorch's wheels.
 const TARGETS_SHOWN: usize = 12;
 
-pub fn check(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
+pub(crate) fn check(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
     let package = import.package;
     let torch = facts.environment.torch().filter(|_| package.extends_torch);
     // Another PyTorch brings its extensions along, and one that does not load is replaced anyway.
@@ -62,7 +62,7 @@ fn other_builds(facts: &PythonFacts, package: &Package) -> Vec<Change> {
     ways.into_iter().map(for_it).collect()
 }
 
-pub fn cpu_build(facts: &PythonFacts, package: &Package) -> Diagnosis {
+pub(crate) fn cpu_build(facts: &PythonFacts, package: &Package) -> Diagnosis {
     let case = match package.module.as_str() {
         "cv2" => Some(PythonCpuBuildCase::Opencv),
         _ => None,
@@ -133,7 +133,7 @@ fn past_the_driver(facts: &PythonFacts, package: &Package) -> Option<Diagnosis> 
 }
 
 /// Says what holds, unless a finding about the package stands against it.
-pub fn pass(import: &Imported, verdict: &mut Verdict) {
+pub(crate) fn pass(import: &Imported, verdict: &mut Verdict) {
     let package = import.package;
     let is_clean = verdict
         .diagnoses

@@ -12,7 +12,7 @@ use crate::diagnose::remedy::{Change, WheelChange};
 use crate::observe::binary::names;
 use crate::observe::python::{Distribution, Manager, Package, table};
 
-pub fn describe(facts: &PythonFacts, lack: &Lack) -> String {
+pub(crate) fn describe(facts: &PythonFacts, lack: &Lack) -> String {
     let (needer, name) = (short(facts, &lack.needed_by), names::readable(&lack.name));
     match &lack.library {
         Some(library) => format!(
@@ -23,7 +23,7 @@ pub fn describe(facts: &PythonFacts, lack: &Lack) -> String {
     }
 }
 
-pub fn check(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
+pub(crate) fn check(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
     if import.loads_in_part {
         return Vec::new();
     }

@@ -14,7 +14,7 @@ use crate::diagnose::python::facts::{Imported, Missing, PythonFacts};
 use crate::diagnose::remedy::Change;
 use crate::observe::python::{Package, Stage, is_pytorchs, table};
 
-pub fn check(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
+pub(crate) fn check(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
     // Without PyTorch, a part that was made for it is never loaded.
     let is_for_torch = import
         .missing

@@ -1,13 +1,13 @@
 mod builds;
-pub mod extensions;
-pub mod files;
-pub mod gpu;
-pub mod lacking;
-pub mod missing;
-pub mod pins;
-pub mod shadow;
+pub(super) mod extensions;
+pub(super) mod files;
+pub(super) mod gpu;
+pub(super) mod lacking;
+pub(super) mod missing;
+pub(super) mod pins;
+pub(super) mod shadow;
 mod supply;
-pub mod torch;
+pub(super) mod torch;
 
 use super::facts::PythonFacts;
 use crate::base::Path;

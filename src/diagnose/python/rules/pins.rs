@@ -11,7 +11,7 @@ use crate::diagnose::remedy::WheelChange;
 use crate::observe::python::{Distribution, Package, Pin, table};
 
 /// A library that is older than the one that a package was built with.
-pub struct Refusal {
+pub(crate) struct Refusal {
     pub file: PathBuf,
     library: &'static str,
     found: Version,
@@ -19,7 +19,7 @@ pub struct Refusal {
     pin: Option<Pin>,
 }
 
-pub fn refusals(facts: &PythonFacts, import: &Imported) -> Vec<Refusal> {
+pub(crate) fn refusals(facts: &PythonFacts, import: &Imported) -> Vec<Refusal> {
     let names = import.package.row.refuses_older.iter();
     names
         .filter_map(|name| refusal(facts, import, name))
@@ -51,7 +51,7 @@ fn refusal(facts: &PythonFacts, import: &Imported, library: &'static str) -> Opt
     })
 }
 
-pub fn refused_versions(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
+pub(crate) fn refused_versions(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
     let refusals = refusals(facts, import).into_iter();
     refusals
         .map(|it| refused(facts, import.package, &it))
@@ -104,7 +104,7 @@ fn refused(facts: &PythonFacts, package: &Package, refusal: &Refusal) -> Diagnos
 }
 
 /// Installing what one package needs would break another.
-pub fn cannot_share(
+pub(crate) fn cannot_share(
     facts: &PythonFacts,
     package: &Package,
     wanted: &str,
@@ -132,7 +132,7 @@ pub fn cannot_share(
 }
 
 /// JAX ignores a plug-in of another version than jaxlib, and refuses a jaxlib that it does not pin.
-pub fn family(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
+pub(crate) fn family(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
     let package = import.package;
     let Some(family) = &package.row.family else {
         return Vec::new();
@@ -179,7 +179,7 @@ pub fn family(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
 }
 
 /// TensorRT's bindings and its libraries do not pin each other, and work only in one version.
-pub fn halves(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
+pub(crate) fn halves(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
     let (package, environment) = (import.package, facts.environment);
     let libraries = package
         .other_half()
@@ -214,7 +214,10 @@ fn mismatch(needer: impl ToString, wanted: String, found: &Distribution) -> Diag
 }
 
 /// The pins of a package on NVIDIA's wheels that the installed ones do not meet.
-pub fn unmet<'a>(facts: &PythonFacts<'a>, package: &Package) -> Vec<(&'a Distribution, Pin)> {
+pub(crate) fn unmet<'a>(
+    facts: &PythonFacts<'a>,
+    package: &Package,
+) -> Vec<(&'a Distribution, Pin)> {
     let environment = facts.environment;
     let wheels = environment.nvidia_wheels();
     let wheels = wheels.chain(environment.distribution("cuda-toolkit"));
@@ -227,7 +230,7 @@ pub fn unmet<'a>(facts: &PythonFacts<'a>, package: &Package) -> Vec<(&'a Distrib
 }
 
 /// With every symbol there, a broken pin may be harmless. It may also be the only sign of a fault.
-pub fn broken(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
+pub(crate) fn broken(facts: &PythonFacts, import: &Imported) -> Vec<Diagnosis> {
     let package = import.package;
     let mut found = Vec::from_iter(extensions::broken_pin(facts, package));
     let unmet = unmet(facts, package);

@@ -9,7 +9,11 @@ use crate::diagnose::{Diagnosis, Severity};
 use crate::observe::python::{Package, without_dots};
 
 /// Adds the remedy where a variable puts `loaded` before a wheel's copy; otherwise gives nothing.
-pub fn remove_copy(facts: &PythonFacts, diagnosis: Diagnosis, loaded: &Path) -> Option<Diagnosis> {
+pub(crate) fn remove_copy(
+    facts: &PythonFacts,
+    diagnosis: Diagnosis,
+    loaded: &Path,
+) -> Option<Diagnosis> {
     let loaded = without_dots(loaded);
     let (start, _) = loaded.file_name()?.split_once(".so")?;
     let mut files = facts.environment.nvidia_wheels().flat_map(|it| &it.files);
@@ -45,7 +49,7 @@ fn with_only<'a>(name: &str, rest: impl Iterator<Item = &'a PathBuf>) -> Change 
 }
 
 /// No installer can mend a package that another directory hides, so that is undone first.
-pub fn explain(facts: &PythonFacts, package: &Package, diagnosis: &mut Diagnosis) {
+pub(crate) fn explain(facts: &PythonFacts, package: &Package, diagnosis: &mut Diagnosis) {
     if diagnosis.severity == Severity::Info {
         return;
     }

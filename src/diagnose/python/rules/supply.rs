@@ -12,7 +12,7 @@ use crate::observe::python::table::{self, NvidiaLibrary};
 
 /// How NVIDIA's wheels would bring the missing libraries.
 #[derive(Default)]
-pub struct Supply {
+pub(super) struct Supply {
     pub change: WheelChange,
     pub evidence: Vec<String>,
     /// The wheels that are not installed.
@@ -26,7 +26,7 @@ pub struct Supply {
 }
 
 impl Supply {
-    pub fn plan(facts: &PythonFacts, import: &Imported, missing: &[&Missing]) -> Self {
+    pub(super) fn plan(facts: &PythonFacts, import: &Imported, missing: &[&Missing]) -> Self {
         let package = import.package;
         let mut supply = Self {
             is_complete: true,

@@ -23,7 +23,7 @@ fn tag_in(wheel: &Distribution) -> Option<&str> {
     tag.filter(|_| BUILT_WITH_TORCH.contains(&wheel.name.as_str()))
 }
 
-pub fn index_of(wheel: &Distribution) -> Option<String> {
+pub(crate) fn index_of(wheel: &Distribution) -> Option<String> {
     Some(format!("{OWN_INDEX}/{}", tag_in(wheel)?))
 }
 
@@ -35,7 +35,7 @@ fn requirement(name: &str, version: &str, tag: Option<&str>) -> String {
 }
 
 /// The release of torchvision, torchaudio or xFormers that was built for the installed PyTorch.
-pub fn companion(
+pub(crate) fn companion(
     facts: &PythonFacts,
     wheel: &Distribution,
     torch: &Package,
@@ -76,7 +76,7 @@ fn suits(facts: &PythonFacts, build: &TorchBuild) -> bool {
 }
 
 /// The ways to a PyTorch that runs on this machine's GPUs and driver, best first.
-pub fn suitable(facts: &PythonFacts, torch: &Package) -> Vec<WheelChange> {
+pub(crate) fn suitable(facts: &PythonFacts, torch: &Package) -> Vec<WheelChange> {
     if facts.is_tegra {
         return Vec::from_iter(for_jetson(facts));
     }

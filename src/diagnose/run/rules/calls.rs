@@ -52,7 +52,7 @@ fn is_question(call: &FailedCall) -> bool {
 }
 
 /// The failed calls, each with whether it did harm.
-pub fn judged(facts: &RunFacts) -> Vec<FailedCall> {
+pub(crate) fn judged(facts: &RunFacts) -> Vec<FailedCall> {
     if facts.record.calls.is_empty() {
         return Vec::new();
     }
@@ -70,7 +70,7 @@ pub fn judged(facts: &RunFacts) -> Vec<FailedCall> {
     facts.record.calls.iter().map(judge).collect()
 }
 
-pub fn check(facts: &RunFacts) -> Vec<Diagnosis> {
+pub(crate) fn check(facts: &RunFacts) -> Vec<Diagnosis> {
     let harmful = judged(facts)
         .into_iter()
         .filter(|it| !it.is_harmless)

@@ -16,7 +16,7 @@ const NEEDED_FOR_THE_GPU: [&str; 8] = [
     "cudart", "cublas", "cublasLt", "cudnn", "cufft", "cusolver", "cusparse", "nvrtc",
 ];
 
-pub fn failed_loads(facts: &RunFacts) -> Vec<Diagnosis> {
+pub(crate) fn failed_loads(facts: &RunFacts) -> Vec<Diagnosis> {
     let processes = facts.record.processes.iter();
     let faults = processes.filter_map(|process| first_that_mattered(facts, process));
     faults.unique_by(|found| found.id()).collect()
@@ -111,7 +111,7 @@ fn undefined(facts: &RunFacts, request: &Request, symbol: &str) -> Option<Diagno
     is_of_interest.then(|| Diagnosis::new(cause).because(seen).error_if(is_named))
 }
 
-pub fn stubs(facts: &RunFacts) -> Vec<Diagnosis> {
+pub(crate) fn stubs(facts: &RunFacts) -> Vec<Diagnosis> {
     let Some((request, stub)) = facts.stub() else {
         return Vec::new();
     };
@@ -125,7 +125,7 @@ pub fn stubs(facts: &RunFacts) -> Vec<Diagnosis> {
 }
 
 /// Wheels often bring a copy of one runtime under a name of their own, which does no harm.
-pub fn two_runtimes(facts: &RunFacts) -> Vec<Diagnosis> {
+pub(crate) fn two_runtimes(facts: &RunFacts) -> Vec<Diagnosis> {
     let major = |request: &&Request| Version::of_library(request.file_name()).map(|it| it.major());
     let mixed = facts.record.processes.iter().find_map(|process| {
         let loaded = process

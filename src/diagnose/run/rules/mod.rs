@@ -1,2 +1,2 @@
-pub mod calls;
-pub mod libraries;
+pub(super) mod calls;
+pub(super) mod libraries;

@@ -15,7 +15,7 @@ struct Tables {
 
 #[derive(Deserialize, PartialEq, Eq, Clone, Copy)]
 #[serde(rename_all = "lowercase")]
-pub enum Column {
+pub(crate) enum Column {
     Driver,
     Gcc,
     Clang,
@@ -23,7 +23,7 @@ pub enum Column {
 }
 
 #[derive(Deserialize)]
-pub struct Release {
+pub(crate) struct Release {
     pub cuda: Version,
     pub driver: u32,
     pub gcc: Option<Version>,
@@ -44,7 +44,7 @@ struct OddTarget {
 
 /// Where the drivers for an old generation of GPUs end.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-pub struct LastDriver {
+pub(crate) struct LastDriver {
     below: Capability,
     pub branch: u32,
     /// The newest release that is of use there.
@@ -52,7 +52,7 @@ pub struct LastDriver {
 }
 
 #[derive(Deserialize)]
-pub struct GlibcClash {
+pub(crate) struct GlibcClash {
     pub glibc: Version,
     pub fixed_in: Version,
     pub guard: Option<String>,
@@ -77,11 +77,11 @@ fn tables() -> &'static Tables {
 }
 
 impl Release {
-    pub fn is_confirmed(&self, column: Column) -> bool {
+    pub(crate) fn is_confirmed(&self, column: Column) -> bool {
         !self.unconfirmed.contains(&column)
     }
 
-    pub fn builds_for(&self, target: Capability) -> bool {
+    pub(crate) fn builds_for(&self, target: Capability) -> bool {
         let odd = tables().odd_targets.iter().find(|odd| odd.target == target);
         let in_its_time = odd.is_none_or(|odd| {
             odd.first <= self.cuda && odd.last.as_ref().is_none_or(|last| self.cuda <= *last)
@@ -92,31 +92,31 @@ impl Release {
     }
 
     /// Thor was 10.1 until CUDA 13 renamed it 11.0.
-    pub fn name_for(&self, gpu: Capability) -> Capability {
+    pub(crate) fn name_for(&self, gpu: Capability) -> Capability {
         let thor = [Capability(101), Capability(110)];
         let known = thor.into_iter().find(|name| self.builds_for(*name));
         known.filter(|_| thor.contains(&gpu)).unwrap_or(gpu)
     }
 
     /// For a GPU that is newer than this release: the newest target whose code it can use.
-    pub fn nearest_target(&self, gpu: Capability) -> Option<Capability> {
+    pub(crate) fn nearest_target(&self, gpu: Capability) -> Option<Capability> {
         let mut targets = tables().desktop_targets.iter().copied();
         targets.rfind(|target| *target <= gpu && self.builds_for(*target))
     }
 }
 
-pub fn releases() -> &'static [Release] {
+pub(crate) fn releases() -> &'static [Release] {
     &tables().releases
 }
 
-pub fn release(version: &Version) -> Option<&'static Release> {
+pub(crate) fn release(version: &Version) -> Option<&'static Release> {
     releases()
         .iter()
         .find(|release| version.is_within(&release.cuda))
 }
 
 /// The newest release that a PC's driver supports; nothing for a driver newer than the table.
-pub fn supported_by(driver: &Version) -> Option<&'static Release> {
+pub(crate) fn supported_by(driver: &Version) -> Option<&'static Release> {
     if driver.major() > releases().last()?.driver {
         return None;
     }
@@ -126,19 +126,19 @@ pub fn supported_by(driver: &Version) -> Option<&'static Release> {
 }
 
 /// Nothing for a GPU that the newest driver supports, or whose driver is part of L4T.
-pub fn last_driver(gpu: Capability) -> Option<&'static LastDriver> {
+pub(crate) fn last_driver(gpu: Capability) -> Option<&'static LastDriver> {
     let mut rows = tables().last_drivers.iter();
     rows.find(|row| gpu < row.below && !gpu.is_tegra())
 }
 
 /// For the newest GPUs that end with this branch.
-pub fn last_driver_of_branch(branch: u32) -> Option<&'static LastDriver> {
+pub(crate) fn last_driver_of_branch(branch: u32) -> Option<&'static LastDriver> {
     let mut rows = tables().last_drivers.iter();
     rows.rfind(|row| row.branch == branch)
 }
 
 /// The first and the last release that build for `target`; no last one while the newest still does.
-pub fn span_of(target: Capability) -> Option<(&'static Version, Option<&'static Version>)> {
+pub(crate) fn span_of(target: Capability) -> Option<(&'static Version, Option<&'static Version>)> {
     let mut able = releases()
         .iter()
         .filter(|release| release.builds_for(target))
@@ -150,27 +150,27 @@ pub fn span_of(target: Capability) -> Option<(&'static Version, Option<&'static 
 }
 
 /// Whether a GPU is newer than every release in the tables.
-pub fn is_past_tables(gpu: Capability) -> bool {
+pub(crate) fn is_past_tables(gpu: Capability) -> bool {
     releases().iter().all(|release| release.highest < Some(gpu))
 }
 
 /// The first release that writes this version of PTX.
-pub fn writing_ptx(version: &Version) -> Option<&'static Release> {
+pub(crate) fn writing_ptx(version: &Version) -> Option<&'static Release> {
     releases().iter().find(|release| release.ptx >= *version)
 }
 
-pub fn glibc_clashes() -> &'static [GlibcClash] {
+pub(crate) fn glibc_clashes() -> &'static [GlibcClash] {
     &tables().glibc_clashes
 }
 
-pub fn capability_by_name(name: &str) -> Option<Capability> {
+pub(crate) fn capability_by_name(name: &str) -> Option<Capability> {
     let matches = |gpu: &&GpuName| {
         regex::Regex::new(&format!("(?-u){}", gpu.name)).is_ok_and(|pattern| pattern.is_match(name))
     };
     tables().gpus.iter().find(matches).map(|gpu| gpu.capability)
 }
 
-pub fn glibcxx_of(gcc: &Version) -> Option<&'static Version> {
+pub(crate) fn glibcxx_of(gcc: &Version) -> Option<&'static Version> {
     tables()
         .glibcxx
         .iter()

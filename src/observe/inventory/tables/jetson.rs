@@ -3,7 +3,7 @@ use serde::Deserialize;
 use crate::base::{Capability, Version, asset};
 
 #[derive(Deserialize)]
-pub struct Tables {
+pub(crate) struct Tables {
     pub releases: Vec<Release>,
     upgrades: Vec<Upgrade>,
     kernels: Vec<Sign>,
@@ -14,7 +14,7 @@ pub struct Tables {
 }
 
 #[derive(Deserialize)]
-pub struct Release {
+pub(crate) struct Release {
     pub l4t: Version,
     pub jetpack: Option<String>,
     pub cuda: Version,
@@ -23,7 +23,7 @@ pub struct Release {
 }
 
 #[derive(Deserialize)]
-pub struct Upgrade {
+pub(crate) struct Upgrade {
     l4t: Version,
     pub newest: Option<Version>,
 }
@@ -36,7 +36,7 @@ struct Sign {
 }
 
 #[derive(Deserialize)]
-pub struct Chip {
+pub(crate) struct Chip {
     pub id: String,
     pub family: String,
     pub chip: u32,
@@ -44,16 +44,16 @@ pub struct Chip {
 }
 
 #[derive(Deserialize)]
-pub struct Module {
+pub(crate) struct Module {
     pub id: String,
     pub name: String,
 }
 
-pub fn tables() -> &'static Tables {
+pub(crate) fn tables() -> &'static Tables {
     asset!(Tables, "jetson.toml")
 }
 
-pub fn release(l4t: &Version) -> Option<&'static Release> {
+pub(crate) fn release(l4t: &Version) -> Option<&'static Release> {
     tables()
         .releases
         .iter()
@@ -61,14 +61,14 @@ pub fn release(l4t: &Version) -> Option<&'static Release> {
 }
 
 /// The latest known release of the same series that is not newer.
-pub fn nearest_release(l4t: &Version) -> Option<&'static Release> {
+pub(crate) fn nearest_release(l4t: &Version) -> Option<&'static Release> {
     tables()
         .releases
         .iter()
         .rfind(|release| release.l4t.major() == l4t.major() && release.l4t <= *l4t)
 }
 
-pub fn upgrade(l4t: &Version) -> Option<&'static Upgrade> {
+pub(crate) fn upgrade(l4t: &Version) -> Option<&'static Upgrade> {
     tables()
         .upgrades
         .iter()
@@ -76,7 +76,7 @@ pub fn upgrade(l4t: &Version) -> Option<&'static Upgrade> {
 }
 
 /// The L4T whose display module has this version.
-pub fn l4t_of_module(module: &Version) -> Option<Version> {
+pub(crate) fn l4t_of_module(module: &Version) -> Option<Version> {
     let mut known = tables().display_modules.iter();
     known
         .find(|row| module.is_within(&row.version))
@@ -84,7 +84,7 @@ pub fn l4t_of_module(module: &Version) -> Option<Version> {
 }
 
 /// The series alone. Of several that share a kernel, it is the first.
-pub fn l4t_of_kernel(kernel: &Version) -> Option<Version> {
+pub(crate) fn l4t_of_kernel(kernel: &Version) -> Option<Version> {
     let mut known = tables().kernels.iter();
     known
         .find(|row| kernel.is_within(&row.version))
@@ -92,7 +92,7 @@ pub fn l4t_of_kernel(kernel: &Version) -> Option<Version> {
 }
 
 /// Whether a container's view of its host cannot tell the two series apart.
-pub fn share_a_kernel(a: &Version, b: &Version) -> bool {
+pub(crate) fn share_a_kernel(a: &Version, b: &Version) -> bool {
     let kernel = |l4t: &Version| {
         tables()
             .kernels
@@ -104,7 +104,7 @@ pub fn share_a_kernel(a: &Version, b: &Version) -> bool {
 }
 
 /// The releases that a series or an update stands for, the oldest first.
-pub fn releases_within(l4t: &Version) -> Vec<&'static Release> {
+pub(crate) fn releases_within(l4t: &Version) -> Vec<&'static Release> {
     tables()
         .releases
         .iter()

@@ -9,7 +9,7 @@ struct Tables {
 }
 
 #[derive(Deserialize)]
-pub struct Release {
+pub(crate) struct Release {
     pub name: String,
     pub cuda: Version,
     pub newest_gpu: Capability,
@@ -25,11 +25,11 @@ fn releases() -> &'static [Release] {
     &tables().releases
 }
 
-pub fn release(name: &str) -> Option<&'static Release> {
+pub(crate) fn release(name: &str) -> Option<&'static Release> {
     releases().iter().find(|release| release.name == name)
 }
 
-pub fn first_supporting(gpu: Capability) -> Option<&'static Release> {
+pub(crate) fn first_supporting(gpu: Capability) -> Option<&'static Release> {
     releases().iter().find(|release| release.newest_gpu >= gpu)
 }
 
@@ -40,7 +40,7 @@ fn gpu_coder_lists(target: Target) -> bool {
 }
 
 /// The assignment to a field of `cfg.GpuConfig` that makes GPU Coder build for a target.
-pub fn gpu_coder_setting(target: Target) -> String {
+pub(crate) fn gpu_coder_setting(target: Target) -> String {
     if gpu_coder_lists(target) {
         format!("ComputeCapability = '{}'", target.capability)
     } else {
@@ -49,7 +49,7 @@ pub fn gpu_coder_setting(target: Target) -> String {
 }
 
 /// The same as the arguments of Simulink's `set_param`.
-pub fn simulink_setting(target: Target) -> String {
+pub(crate) fn simulink_setting(target: Target) -> String {
     if gpu_coder_lists(target) {
         format!("'GPUComputeCapability', '{}'", target.capability)
     } else {

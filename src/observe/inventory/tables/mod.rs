@@ -1,5 +1,5 @@
 //! The tables in assets/.
 
-pub mod cuda;
-pub mod jetson;
-pub mod matlab;
+pub(crate) mod cuda;
+pub(crate) mod jetson;
+pub(crate) mod matlab;

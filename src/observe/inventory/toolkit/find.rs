@@ -43,7 +43,7 @@ impl Lead {
     }
 }
 
-pub fn discover(machine: &Machine) -> Vec<Toolkit> {
+pub(crate) fn discover(machine: &Machine) -> Vec<Toolkit> {
     let host = &machine.host;
     let mut toolkits: Vec<Toolkit> = Vec::new();
     for lead in leads(machine) {
@@ -75,7 +75,7 @@ pub fn discover(machine: &Machine) -> Vec<Toolkit> {
     toolkits
 }
 
-pub fn dangling_default(host: &Host) -> Option<String> {
+pub(crate) fn dangling_default(host: &Host) -> Option<String> {
     let target = host.link_target(DEFAULT_LINK)?;
     (!host.exists(DEFAULT_LINK)).then(|| target.into())
 }

@@ -6,7 +6,7 @@ mod parts;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use find::{dangling_default, discover};
+pub(super) use find::{dangling_default, discover};
 
 use super::tables::cuda::{self, Column};
 use crate::base::text::{capture, shorten};
@@ -18,7 +18,7 @@ use crate::host::Host;
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Layout {
+pub(crate) enum Layout {
     #[default]
     Nvidia,
     Debian,
@@ -30,7 +30,7 @@ pub enum Layout {
 /// Why a toolkit is the one in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Selection {
+pub(crate) enum Selection {
     /// Its nvcc is the first on PATH.
     Path,
     /// A variable such as CUDA_HOME, or `--toolkit`, names it.
@@ -41,7 +41,7 @@ pub enum Selection {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Toolkit {
+pub(crate) struct Toolkit {
     pub version: Option<Version>,
     #[schemars(with = "String")]
     pub path: PathBuf,
@@ -96,7 +96,7 @@ pub struct Toolkit {
 }
 
 /// The newest compiler of one family that a toolkit takes.
-pub struct CompilerLimit {
+pub(crate) struct CompilerLimit {
     pub newest: Version,
     pub is_confirmed: bool,
     pub source: &'static str,
@@ -104,41 +104,41 @@ pub struct CompilerLimit {
 
 impl Toolkit {
     /// Whether its nvcc reads NVCC_PREPEND_FLAGS and NVCC_APPEND_FLAGS.
-    pub fn reads_flags_from_environment(&self) -> bool {
+    pub(crate) fn reads_flags_from_environment(&self) -> bool {
         self.version
             .as_ref()
             .is_none_or(|version| *version >= Version::new(11, 5))
     }
 
-    pub fn release(&self) -> Option<Version> {
+    pub(crate) fn release(&self) -> Option<Version> {
         self.version.as_ref().map(Version::release)
     }
 
     /// `CUDA 12.8`.
-    pub fn label(&self) -> String {
+    pub(crate) fn label(&self) -> String {
         self.release()
             .map_or("CUDA".into(), |release| format!("CUDA {release}"))
     }
 
-    pub fn is_made_of_wheels(&self) -> bool {
+    pub(crate) fn is_made_of_wheels(&self) -> bool {
         self.layout == Layout::Pip
     }
 
-    pub fn can_compile(&self) -> bool {
+    pub(crate) fn can_compile(&self) -> bool {
         self.nvcc.is_some() && self.missing.is_empty() && self.nvcc_error.is_none()
     }
 
     /// Whether it has the library of this name, as after `-l`.
-    pub fn has_part(&self, name: &str) -> bool {
+    pub(crate) fn has_part(&self, name: &str) -> bool {
         self.parts.iter().any(|part| part == name)
     }
 
-    pub fn bin(&self) -> Option<&Path> {
+    pub(crate) fn bin(&self) -> Option<&Path> {
         self.nvcc.as_deref()?.parent()
     }
 
     /// Whether a resolved path is one of its files. Debian's shares /usr with everything else.
-    pub fn owns(&self, real: &Path) -> bool {
+    pub(crate) fn owns(&self, real: &Path) -> bool {
         let is_named_for_cuda = || {
             real.file_name().is_some_and(|name| {
                 ["libcu", "libnv", "libnpp", "nvcc"]
@@ -164,7 +164,7 @@ impl Toolkit {
     }
 
     /// Whether it builds for a GPU. Nothing if neither its nvcc nor the tables say.
-    pub fn builds_for(&self, gpu: Capability) -> Option<bool> {
+    pub(crate) fn builds_for(&self, gpu: Capability) -> Option<bool> {
         if !self.listed_targets.is_empty() {
             return Some(self.listed_targets.contains(&gpu));
         }
@@ -179,7 +179,7 @@ impl Toolkit {
 
     /// What to build for, so that the code runs on a GPU: its own target, or for a GPU that is newer
     /// than the toolkit the nearest one. Nothing for a GPU that the toolkit has dropped.
-    pub fn target_for(&self, gpu: Capability) -> Option<Capability> {
+    pub(crate) fn target_for(&self, gpu: Capability) -> Option<Capability> {
         let Some(release) = self.version.as_ref().and_then(cuda::release) else {
             let older = self
                 .listed_targets
@@ -200,7 +200,7 @@ impl Toolkit {
     }
 
     /// The toolkit's own header outranks the table.
-    pub fn compiler_limit(&self, is_clang: bool) -> Option<CompilerLimit> {
+    pub(crate) fn compiler_limit(&self, is_clang: bool) -> Option<CompilerLimit> {
         if self.has_host_config {
             let newest = if is_clang {
                 &self.newest_clang
@@ -226,7 +226,7 @@ impl Toolkit {
         })
     }
 
-    pub fn accepts(&self, compiler: &super::Tool) -> bool {
+    pub(crate) fn accepts(&self, compiler: &super::Tool) -> bool {
         let limit = self.compiler_limit(compiler.is_clang());
         limit
             .zip(compiler.version.as_ref())
@@ -234,7 +234,7 @@ impl Toolkit {
     }
 
     /// The flag that its nvcc needs to find the toolkit's own libraries, if any.
-    pub fn flag_for_nvcc(&self) -> Option<String> {
+    pub(crate) fn flag_for_nvcc(&self) -> Option<String> {
         self.library_directories
             .first()
             .filter(|_| self.nvcc_misses_libraries)
@@ -242,7 +242,7 @@ impl Toolkit {
     }
 
     /// The flags that find `library`, even in a wheel, which has no unversioned link.
-    pub fn flags_for(&self, host: &Host, library: &str) -> Option<Vec<String>> {
+    pub(crate) fn flags_for(&self, host: &Host, library: &str) -> Option<Vec<String>> {
         self.library_directories
             .iter()
             .chain(&self.stubs)
@@ -271,7 +271,7 @@ impl Toolkit {
 #[cfg(test)]
 impl Toolkit {
     /// A complete toolkit in NVIDIA's usual place.
-    pub fn of_release(release: &str) -> Self {
+    pub(crate) fn of_release(release: &str) -> Self {
         let path = PathBuf::from(format!("/usr/local/cuda-{release}"));
         Self {
             version: Version::leading(release),
@@ -301,7 +301,7 @@ fn ask_for_targets(host: &Host, toolkit: &mut Toolkit) {
 }
 
 /// The same toolkits, after the nvcc in use has been run to see that it works and what it is.
-pub fn with_nvcc_asked(host: &Host, toolkits: &[Toolkit]) -> Vec<Toolkit> {
+pub(super) fn with_nvcc_asked(host: &Host, toolkits: &[Toolkit]) -> Vec<Toolkit> {
     let mut toolkits = toolkits.to_vec();
     for toolkit in toolkits
         .iter_mut()

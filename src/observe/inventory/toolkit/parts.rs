@@ -27,7 +27,7 @@ const LIBRARY_PREFIXES: [&str; 10] = [
     "libnvJ",
 ];
 
-pub fn read(machine: &Machine, top: &Path) -> Option<Toolkit> {
+pub(super) fn read(machine: &Machine, top: &Path) -> Option<Toolkit> {
     let host = &machine.host;
     let mut toolkit = locate_parts(machine, top);
     read_libraries(host, &mut toolkit);

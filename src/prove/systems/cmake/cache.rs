@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use crate::base::{Path, regex};
 
-pub const FILE: &str = "CMakeCache.txt";
+pub(super) const FILE: &str = "CMakeCache.txt";
 
 /// FindCUDA and FindCUDAToolkit fill dozens of entries, which these patterns name at once.
 const FAMILIES: [&str; 4] = [
@@ -17,7 +17,7 @@ const FAMILIES: [&str; 4] = [
     "CUDAToolkit_*",
 ];
 
-pub struct Entry {
+pub(super) struct Entry {
     pub name: String,
     kind: String,
     pub value: String,
@@ -26,10 +26,10 @@ pub struct Entry {
 }
 
 #[derive(Default)]
-pub struct Cache(Vec<Entry>);
+pub(super) struct Cache(Vec<Entry>);
 
 impl Cache {
-    pub fn parse(text: &str) -> Self {
+    pub(super) fn parse(text: &str) -> Self {
         let entries = regex!(r"(?m)^(?://(.*)\n)?([\w.+-]+):(\w+)=(.*)$").captures_iter(text);
         let entry = |found: regex::Captures| Entry {
             help: found.get(1).map_or("", |help| help.as_str()).into(),
@@ -40,13 +40,13 @@ impl Cache {
         Self(entries.map(entry).collect())
     }
 
-    pub fn get(&self, name: &str) -> Option<&str> {
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
         let entry = self.0.iter().find(|entry| entry.name == name);
         entry.map(|entry| entry.value.as_str())
     }
 
     /// Whether the user has an option that switches CUDA off.
-    pub fn has_cuda_switched_off(&self) -> bool {
+    pub(super) fn has_cuda_switched_off(&self) -> bool {
         self.0.iter().any(|entry| {
             regex!("(?:USE|WITH|ENABLE)_CUDA$").is_match(&entry.name)
                 && regex!("^(?i:OFF|0|NO|FALSE)$").is_match(&entry.value)
@@ -54,7 +54,7 @@ impl Cache {
     }
 
     /// The entries that hold a text such as flags or targets, as opposed to the result of a search.
-    pub fn settings(&self) -> impl Iterator<Item = &Entry> {
+    pub(super) fn settings(&self) -> impl Iterator<Item = &Entry> {
         let is_setting = |entry: &&Entry| matches!(entry.kind.as_str(), "STRING" | "UNINITIALIZED");
         self.0
             .iter()
@@ -63,7 +63,7 @@ impl Cache {
     }
 
     /// The arguments of `cmake -U` that remove what was found in another toolkit, and each failed search for CUDA.
-    pub fn to_forget(&self, is_of_other_toolkit: impl Fn(&Path) -> bool) -> Vec<String> {
+    pub(super) fn to_forget(&self, is_of_other_toolkit: impl Fn(&Path) -> bool) -> Vec<String> {
         let is_foreign = |entry: &&Entry| {
             entry.is_about_cuda()
                 && entry

@@ -30,7 +30,7 @@ const LANGUAGES: [&str; 3] = ["C", "CXX", "CUDA"];
 /// A configure with a warm cache takes seconds.
 const TRACE_DEADLINE: Duration = Duration::from_secs(300);
 
-pub struct Cmake<'a> {
+pub(crate) struct Cmake<'a> {
     view: View<'a>,
     source: PathBuf,
     build: PathBuf,
@@ -72,7 +72,7 @@ fn newest_cache(view: &View, source: &Path) -> Option<PathBuf> {
 }
 
 impl<'a> Cmake<'a> {
-    pub fn of(view: View<'a>) -> Option<Self> {
+    pub(crate) fn of(view: View<'a>) -> Option<Self> {
         let calls = view.calls();
         let uses_cache = |call: &Call| {
             matches!(

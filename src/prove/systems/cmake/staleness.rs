@@ -19,7 +19,7 @@ impl Cmake<'_> {
     }
 
     /// The entry by which a search for nvcc is remembered as failed, unless an option has CUDA off.
-    pub fn failed_search_for_cuda(&self) -> Option<String> {
+    pub(crate) fn failed_search_for_cuda(&self) -> Option<String> {
         if self.cache.has_cuda_switched_off() || self.cached_nvcc().is_some() {
             return None;
         }
@@ -33,7 +33,7 @@ impl Cmake<'_> {
     }
 
     /// Whether the cache holds another nvcc than a new configure would take.
-    pub fn staleness(&self, machine: &Machine, has_succeeded: bool) -> Option<Diagnosis> {
+    pub(crate) fn staleness(&self, machine: &Machine, has_succeeded: bool) -> Option<Diagnosis> {
         let cached = self.cached_nvcc()?;
         let is_gone = !machine.host.exists(cached);
         // A toolkit that is only the machine's default says nothing of what the user wants.

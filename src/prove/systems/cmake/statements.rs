@@ -23,13 +23,13 @@ fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-pub fn comments(file: &BuildFile) -> Vec<Range<usize>> {
+pub(super) fn comments(file: &BuildFile) -> Vec<Range<usize>> {
     let is_comment = |token: &Range<usize>| file.text[token.clone()].starts_with('#');
     tokens(&file.text).filter(is_comment).collect()
 }
 
 /// Each command on one line, without comments.
-pub fn of(file: &BuildFile) -> Vec<Statement> {
+pub(super) fn of(file: &BuildFile) -> Vec<Statement> {
     let mut statements = Vec::new();
     let (mut text, mut bytes, mut open_brackets) = (String::new(), 0..0, 0_usize);
     for token in tokens(&file.text) {
@@ -61,7 +61,7 @@ pub fn of(file: &BuildFile) -> Vec<Statement> {
 }
 
 /// A statement's command in lower case, and its arguments without their quotes.
-pub fn parts(statement: &Statement) -> (String, Vec<&str>) {
+pub(super) fn parts(statement: &Statement) -> (String, Vec<&str>) {
     let (command, rest) = statement.text.split_once('(').unwrap_or_default();
     let rest = rest.trim_end().strip_suffix(')').unwrap_or(rest);
     let arguments = regex!(r#""(?:\\.|[^"\\])*"|\S+"#).find_iter(rest);
@@ -74,7 +74,7 @@ pub fn parts(statement: &Statement) -> (String, Vec<&str>) {
 }
 
 /// Whether it lies in no `if`, loop, function or macro.
-pub fn is_unconditional(file: &BuildFile, statement: &Statement) -> bool {
+pub(super) fn is_unconditional(file: &BuildFile, statement: &Statement) -> bool {
     let above = of(file)
         .into_iter()
         .take_while(|other| other.lines != statement.lines);
@@ -87,14 +87,14 @@ pub fn is_unconditional(file: &BuildFile, statement: &Statement) -> bool {
 }
 
 /// A variable that `-D` can set, with the value that it has otherwise.
-pub struct Declaration {
+pub(super) struct Declaration {
     pub name: String,
     pub default: String,
     pub statement: Statement,
 }
 
 /// Options, cache entries, and what is set only `if(NOT DEFINED ...)`.
-pub fn declarations(file: &BuildFile) -> Vec<Declaration> {
+pub(super) fn declarations(file: &BuildFile) -> Vec<Declaration> {
     let statements = of(file);
     let mut declarations = Vec::new();
     // The conditions of the `if` blocks that are open.

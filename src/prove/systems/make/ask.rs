@@ -16,7 +16,7 @@ const DEADLINE: Duration = Duration::from_secs(60);
 const MOST_EXTRA_RUNS: usize = 20;
 const OPTIONS: &str = "--dry-run --print-data-base --print-directory --keep-going --jobs=1";
 
-pub fn is_building_make(call: &Call) -> bool {
+pub(super) fn is_building_make(call: &Call) -> bool {
     let goals: Vec<String> = call
         .arguments()
         .into_iter()
@@ -27,7 +27,7 @@ pub fn is_building_make(call: &Call) -> bool {
 }
 
 /// The dry runs of the calls in the user's command, under the recipe's settings.
-pub fn of_own_calls(view: &View) -> Vec<DryRun> {
+pub(super) fn of_own_calls(view: &View) -> Vec<DryRun> {
     let mut setup = Vec::new();
     let mut dry_runs = Vec::new();
     for (call, directory) in view.recipe.script.with_directories(view.start) {
@@ -49,7 +49,7 @@ pub fn of_own_calls(view: &View) -> Vec<DryRun> {
 }
 
 /// A dry run does not follow a script or a plain `make` in a recipe, so those are asked as they last ran.
-pub fn of_other_calls(view: &View, own: &[DryRun]) -> Vec<DryRun> {
+pub(super) fn of_other_calls(view: &View, own: &[DryRun]) -> Vec<DryRun> {
     let mut known: Vec<PathBuf> = own
         .iter()
         .flat_map(|run| &run.instances)
@@ -98,7 +98,7 @@ fn run(view: &View, line: &str, directory: &Path, environment: Vec<(String, Stri
 }
 
 /// The compiles and links among what make would run, each with the recipe's environment.
-pub fn commands(view: &View, dry_run: &DryRun) -> Vec<Command> {
+pub(super) fn commands(view: &View, dry_run: &DryRun) -> Vec<Command> {
     let variables = view.recipe.variables(view.host);
     let environment: Vec<String> = variables
         .iter()

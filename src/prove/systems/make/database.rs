@@ -7,7 +7,7 @@ use crate::base::{Path, PathBuf, regex};
 use crate::observe::script::normal;
 
 #[derive(Debug, PartialEq)]
-pub enum Origin {
+pub(super) enum Origin {
     /// The last line that set it or added to it.
     File {
         path: PathBuf,
@@ -20,14 +20,14 @@ pub enum Origin {
 }
 
 #[derive(Debug)]
-pub struct Value {
+pub(super) struct Value {
     pub text: String,
     pub origin: Origin,
 }
 
 /// One make process, of which a recursive build has several.
 #[derive(Debug, Default)]
-pub struct Instance {
+pub(super) struct Instance {
     pub directory: PathBuf,
     pub variables: HashMap<String, Value>,
     /// Every line of a recipe that is not in a dead branch, trimmed.
@@ -35,14 +35,14 @@ pub struct Instance {
 }
 
 #[derive(Debug, Default)]
-pub struct DryRun {
+pub(super) struct DryRun {
     pub instances: Vec<Instance>,
     /// The shell lines that make would run, each with its directory.
     pub lines: Vec<(PathBuf, String)>,
 }
 
 impl DryRun {
-    pub fn read(output: &str, start: &Path) -> Self {
+    pub(super) fn read(output: &str, start: &Path) -> Self {
         let mut dry_run = Self::default();
         let mut directories = vec![start.to_owned()];
         let mut lines = output.lines();
@@ -119,7 +119,7 @@ impl Instance {
     }
 
     /// The makefiles that it read, without the dependency lists that compilers write.
-    pub fn makefiles(&self) -> impl Iterator<Item = PathBuf> {
+    pub(super) fn makefiles(&self) -> impl Iterator<Item = PathBuf> {
         let list = self
             .variables
             .get("MAKEFILE_LIST")

@@ -18,7 +18,7 @@ use crate::diagnose::context::{self, Build};
 use crate::observe::command::Command;
 use crate::prove::recipe::Recipe;
 
-pub struct Make<'a> {
+pub(super) struct Make<'a> {
     view: View<'a>,
     own_runs: Vec<DryRun>,
     other_runs: Vec<DryRun>,
@@ -35,7 +35,7 @@ pub struct Make<'a> {
 
 impl<'a> Make<'a> {
     /// `configured` are the files that a configure step writes, if there is one.
-    pub fn of(view: View<'a>, configured: Option<Vec<PathBuf>>) -> Option<Self> {
+    pub(super) fn of(view: View<'a>, configured: Option<Vec<PathBuf>>) -> Option<Self> {
         let is_configured = configured.is_some();
         let own_runs = ask::of_own_calls(&view);
         let other_runs = ask::of_other_calls(&view, &own_runs);

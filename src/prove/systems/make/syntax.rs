@@ -8,7 +8,7 @@ use crate::prove::systems::BuildFile;
 
 /// A statement that gives a variable its value, or adds to it.
 #[derive(Clone)]
-pub struct Assignment {
+pub(super) struct Assignment {
     pub lines: RangeInclusive<usize>,
     pub name: String,
     pub value: String,
@@ -19,7 +19,7 @@ pub struct Assignment {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Form {
+pub(super) enum Form {
     Plain,
     /// As in `debug: FLAGS += -G`.
     ForOneTarget,
@@ -27,7 +27,7 @@ pub enum Form {
     Block,
 }
 
-pub struct Syntax {
+pub(super) struct Syntax {
     pub assignments: Vec<Assignment>,
     /// In bytes of the file.
     pub comments: Vec<Range<usize>>,
@@ -35,7 +35,7 @@ pub struct Syntax {
 
 impl Syntax {
     /// What cannot be parsed is left out, and so is never edited.
-    pub fn of(file: &BuildFile) -> Self {
+    pub(super) fn of(file: &BuildFile) -> Self {
         let tree = Makefile::parse_with_variant(&file.text, MakefileVariant::GNUMake).tree();
         let definitions = tree.variable_definitions();
         Self {

@@ -2,7 +2,7 @@ use super::{Content, searched};
 use crate::ui::render::parts;
 use crate::ui::tui::state::App;
 
-pub fn content(app: &App) -> Content {
+pub(super) fn content(app: &App) -> Content {
     let (title, lines) = parts::details(app.report()).unwrap_or_default();
     Content {
         text_title: title.into(),

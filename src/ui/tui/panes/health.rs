@@ -56,7 +56,7 @@ fn text(entry: &Entry) -> (String, Vec<Line>) {
 }
 
 /// In rows, when wrapped to `width`.
-pub fn longest_finding(app: &App, width: u16) -> usize {
+pub(crate) fn longest_finding(app: &App, width: u16) -> usize {
     let texts = app
         .report()
         .findings
@@ -66,7 +66,7 @@ pub fn longest_finding(app: &App, width: u16) -> usize {
     heights.max().unwrap_or(0)
 }
 
-pub fn content(app: &App, shown: Range<usize>) -> Content {
+pub(crate) fn content(app: &App, shown: Range<usize>) -> Content {
     let entries = app.entries();
     let (text_title, text) = match entries.get(app.cursor().selected) {
         Some(entry) => text(entry),

@@ -33,7 +33,7 @@ fn text(app: &App, inventory: &Inventory) -> Vec<Line> {
     searched(app, lines)
 }
 
-pub fn content(app: &App) -> Content {
+pub(super) fn content(app: &App) -> Content {
     let inventory = app.report().inventory.as_ref();
     let text = inventory.map_or(Vec::new(), |inventory| text(app, inventory));
     Content {

@@ -1,9 +1,9 @@
 //! What each pane shows: some rows of a list, and a text.
 
 mod details;
-pub mod health;
+pub(super) mod health;
 mod machine;
-pub mod output;
+pub(super) mod output;
 mod probes;
 mod repair;
 mod symbols;
@@ -14,7 +14,7 @@ use super::state::{App, Pane};
 use crate::ui::render::{Ink, Line};
 
 #[derive(Default)]
-pub struct Content {
+pub(super) struct Content {
     pub list_title: String,
     pub rows: Vec<Line>,
     pub text_title: String,
@@ -22,7 +22,7 @@ pub struct Content {
 }
 
 /// Only the rows in `shown` are made.
-pub fn content(app: &App, shown: Range<usize>) -> Content {
+pub(super) fn content(app: &App, shown: Range<usize>) -> Content {
     match app.pane {
         Pane::Output => output::content(app, shown),
         Pane::Repair => repair::content(app),

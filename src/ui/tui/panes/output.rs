@@ -45,7 +45,7 @@ fn line(app: &App, index: usize) -> Line {
 }
 
 /// The first of the listed lines from which all the rest fit on the screen.
-pub fn top_at_end(app: &App) -> usize {
+pub(crate) fn top_at_end(app: &App) -> usize {
     let (area, listed) = (layout::areas(app).text, listed(app));
     let mut rows = 0;
     for (place, index) in listed.iter().enumerate().rev() {
@@ -60,7 +60,7 @@ pub fn top_at_end(app: &App) -> usize {
     0
 }
 
-pub fn content(app: &App, shown: Range<usize>) -> Content {
+pub(crate) fn content(app: &App, shown: Range<usize>) -> Content {
     let last = top_at_end(app);
     let top = app.output.top.map_or(last, |top| top.min(last));
     // One line more than fits tells that there is more.

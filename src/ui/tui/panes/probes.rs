@@ -5,7 +5,7 @@ use crate::prove::probe::{Probe, Status};
 use crate::ui::render::{Ink, Line, parts};
 use crate::ui::tui::state::App;
 
-pub fn content(app: &App, shown: Range<usize>) -> Content {
+pub(super) fn content(app: &App, shown: Range<usize>) -> Content {
     let probes = app.probes();
     let row = |probe: &&Probe| {
         let ink = parts::probe_ink(probe.status);

@@ -2,7 +2,7 @@ use super::{Content, searched};
 use crate::ui::render::{Ink, Line, parts};
 use crate::ui::tui::state::App;
 
-pub fn content(app: &App) -> Content {
+pub(super) fn content(app: &App) -> Content {
     let Some(repair) = &app.report().repair else {
         return Content::default();
     };

@@ -29,7 +29,7 @@ fn row(app: &App, row: Row) -> Line {
     }
 }
 
-pub fn content(app: &App, shown: Range<usize>) -> Content {
+pub(super) fn content(app: &App, shown: Range<usize>) -> Content {
     let text = match (
         app.selected_symbol(),
         app.tree.rows.get(app.cursor().selected),

@@ -110,7 +110,7 @@ struct Walker<'w, 'p> {
     barriers_seen: usize,
 }
 
-pub fn trace(project: &Project) -> Trace {
+pub(super) fn trace(project: &Project) -> Trace {
     let functions = project.functions_to_walk();
     let parsed: Vec<Parsed> = functions.iter().map(|&it| parse(project, it)).collect();
     let outputs = outputs(project, &functions);

@@ -8,7 +8,7 @@ use crate::diagnose::porting::warp::value::Value;
 
 /// The kinds of jump that lead out of a statement.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub struct Jumps {
+pub(super) struct Jumps {
     pub breaks: bool,
     pub continues: bool,
     /// A `return` from a kernel is no such jump, since nothing waits for a thread that has ended.
@@ -17,7 +17,7 @@ pub struct Jumps {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Flow {
+pub(super) struct Flow {
     pub all: Jumps,
     /// Only some of the lanes may take these jumps, and no loop's mask accounts for them.
     pub partial: Jumps,
@@ -25,7 +25,7 @@ pub struct Flow {
 }
 
 impl Jumps {
-    pub fn any(self) -> bool {
+    pub(super) fn any(self) -> bool {
         self != Self::default()
     }
 
@@ -46,7 +46,7 @@ impl Flow {
         flow
     }
 
-    pub fn with(self, other: Self) -> Self {
+    pub(super) fn with(self, other: Self) -> Self {
         Self {
             all: self.all.with(other.all),
             partial: self.partial.with(other.partial),
@@ -55,7 +55,7 @@ impl Flow {
     }
 
     /// Describes the same jumps where only some lanes can take them.
-    pub fn parted(self) -> Self {
+    pub(super) fn parted(self) -> Self {
         Self {
             partial: self.all,
             ..self

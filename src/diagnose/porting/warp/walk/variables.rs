@@ -7,7 +7,7 @@ use crate::diagnose::porting::cxx::{Expression, Form, Type, Variable};
 use crate::diagnose::porting::warp::value::Value;
 
 #[derive(Clone, Copy)]
-pub struct Local {
+pub(super) struct Local {
     /// This is the token of its declaration.
     pub token: usize,
     pub kind: Type,
@@ -17,7 +17,7 @@ pub struct Local {
 }
 
 #[derive(Default)]
-pub struct Scopes<'p> {
+pub(super) struct Scopes<'p> {
     /// The innermost variable of each name is the last.
     by_name: FxHashMap<&'p str, Vec<Local>>,
     declared: Vec<&'p str>,
