@@ -6,7 +6,7 @@ use regex::Regex;
 use crate::support::cases::{self, Fault};
 use crate::support::{Sandbox, text, tools};
 
-pub fn tests() -> Vec<Trial> {
+pub(crate) fn tests() -> Vec<Trial> {
     let as_test = |case: Fault| crate::test("fault", &case.name.clone(), move || check(&case));
     cases::faults().into_iter().map(as_test).collect()
 }

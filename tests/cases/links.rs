@@ -6,7 +6,7 @@ use crate::support::cases::{self, Link};
 use crate::support::promises::{self, Subject};
 use crate::support::{Report, Sandbox, items, script, snapshot, text, tools};
 
-pub fn tests() -> Vec<Trial> {
+pub(crate) fn tests() -> Vec<Trial> {
     let as_test = |case: Link| {
         let (name, is_ignored) = (case.name.clone(), case.needs_all_tools);
         crate::test("link", &name, move || check(&case)).with_ignored_flag(is_ignored)

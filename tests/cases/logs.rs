@@ -6,7 +6,7 @@ use crate::support::cases::{self, Log};
 use crate::support::promises::{self, Subject};
 use crate::support::{Report, Sandbox, snapshot};
 
-pub fn tests() -> Vec<Trial> {
+pub(crate) fn tests() -> Vec<Trial> {
     let as_test = |case: Log| crate::test("log", &case.name.clone(), move || check(&case));
     cases::logs().into_iter().map(as_test).collect()
 }

@@ -50,7 +50,7 @@ impl Case {
     }
 }
 
-pub fn tests() -> Vec<Trial> {
+pub(crate) fn tests() -> Vec<Trial> {
     let groups = [
         jetsons(),
         jetson_users(),

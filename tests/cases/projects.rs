@@ -10,7 +10,7 @@ use crate::support::cases::{self, Project};
 use crate::support::promises::{self, Subject};
 use crate::support::{Report, Sandbox, script, snapshot, tools, tree};
 
-pub fn tests() -> Vec<Trial> {
+pub(crate) fn tests() -> Vec<Trial> {
     let as_test = |case: Project| {
         let (name, is_ignored) = (case.name.clone(), case.needs_all_tools);
         crate::test("project", &name, move || check(&case)).with_ignored_flag(is_ignored)

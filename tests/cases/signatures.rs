@@ -7,7 +7,7 @@ use libtest_mimic::Trial;
 use crate::support::mock::Mock;
 use crate::support::{Report, Sandbox, items, snapshot, text};
 
-pub fn tests() -> Vec<Trial> {
+pub(crate) fn tests() -> Vec<Trial> {
     let listing = Sandbox::new().report("checks");
     let mut tests = Vec::new();
     for entry in items(&listing["checks"]) {

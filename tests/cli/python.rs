@@ -24,7 +24,7 @@ fn venv() -> Sandbox {
     sandbox
 }
 
-pub fn with_torch() -> Sandbox {
+pub(crate) fn with_torch() -> Sandbox {
     let sandbox = venv();
     sandbox.sh("pip install nvidia-{cuda-runtime,nvjitlink,nvtx}-cu12==12.4.127");
     sandbox.sh(in_project("tests/python/stand-in-torch").to_str().unwrap());

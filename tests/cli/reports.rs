@@ -4,7 +4,7 @@ use crate::support::mock::Mock;
 use crate::support::{Sandbox, in_project, items, text};
 
 /// A copy of the reports in tests/reports, which every later release must open.
-pub fn saved() -> Sandbox {
+pub(crate) fn saved() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.sh(&format!(
         "cp '{}'/*.json .",

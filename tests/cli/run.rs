@@ -28,7 +28,7 @@ int main(int count, char **names) {
 }
 "#;
 
-pub fn with_driver(flags: &str) -> Sandbox {
+pub(crate) fn with_driver(flags: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("driver.c", DRIVER);
     sandbox.write("app.cu", APP);
