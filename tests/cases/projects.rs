@@ -110,7 +110,11 @@ impl Repair {
             .map(|found| found.as_str());
         let mut smaller = Vec::new();
         for part in settings.filter(|part| !case.command.contains(part)) {
-            let commands = self.commands.replace(part, "");
+            // Where it took the place of one of the user's own settings, that one comes back.
+            let name = part.split_inclusive('=').next().unwrap();
+            let mut own = setting.find_iter(&case.command).map(|found| found.as_str());
+            let own = own.find(|own| own.starts_with(name)).unwrap_or_default();
+            let commands = self.commands.replace(part, own);
             smaller.push((
                 part.to_owned(),
                 Self {

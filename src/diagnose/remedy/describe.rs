@@ -118,6 +118,7 @@ impl Change {
         match self {
             Self::SetTargets { targets, .. } => format!("Build for {}", some(targets)),
             Self::RemoveTargets { fallback, .. } => format!("Build for {fallback}"),
+            Self::SetCmakeOption { .. } => "Change one of CMake's options".into(),
             Self::SetVariable {
                 name,
                 value: Some(value),

@@ -171,6 +171,12 @@ pub(crate) fn removal(name: &str) -> Option<&'static Removal> {
         .find(|removal| removal.names.matches(name))
 }
 
+/// When the library of `-lNAME` left the toolkit and what replaces it, as a sentence.
+pub(crate) fn removal_of_library(name: &str) -> Option<String> {
+    let file = format!("lib{name}");
+    removal(&file).map(|removal| format!("{file} was {removal}"))
+}
+
 /// What a source can no longer name. That is more than what no longer links: the driver still
 /// exports `cuCtxCreate_v2`, which its header has dropped.
 pub(crate) fn removal_from_headers(name: &str) -> Option<&'static Removal> {

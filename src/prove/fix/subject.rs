@@ -16,7 +16,7 @@ use crate::observe::script::normal;
 use crate::observe::search::linker::library_name;
 use crate::prove::build::run::Run;
 use crate::prove::recipe::Recipe;
-use crate::prove::recipe::attempts::{self};
+use crate::prove::recipe::attempts;
 use crate::prove::repair::{Attempt, Cure, Ending, Files, Reduction, Subject, Trial};
 use crate::prove::systems;
 
@@ -154,13 +154,18 @@ impl Subject for WholeBuild<'_, '_> {
         let outdated = self
             .workspace
             .outputs_since(self.earlier_builds + reduction.round);
+        // A device link may come and go with a setting, so only the other steps are counted.
+        let is_counted = |step: &&Command| !step.only_device_links();
+        let steps = self.workspace.steps();
+        let is_outdated = |step: &&Command| outdated.contains(&step.output_path());
+        let expected = steps.iter().filter(is_outdated).filter(is_counted).count();
         self.workspace
             .remove_results(|step| outdated.contains(&step.output_path()))?;
         let refused = self.workspace.refused.len();
         let run = self.build(recipe, news)?;
         self.workspace.refused.truncate(refused);
         // A tool that has not run its compilers again, as Cargo may not, has shown nothing.
-        if !run.has_succeeded() || run.done.len() < outdated.len() {
+        if !run.has_succeeded() || run.done.iter().filter(is_counted).count() < expected {
             return Ok(None);
         }
         Ok(match self.judge(recipe, &reduction.cures, &run)? {

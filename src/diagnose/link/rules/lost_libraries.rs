@@ -188,8 +188,7 @@ fn dynamic_exception(link: &LinkFacts, input: &Input) -> Option<Change> {
 }
 
 fn absent(link: &LinkFacts, input: &Input, name: &str) -> Diagnosis {
-    let removal =
-        catalogue::removal(&format!("lib{name}")).map(|removal| format!("lib{name} was {removal}"));
+    let removal = catalogue::removal_of_library(name);
     let was_removed = removal.is_some();
     let package = catalogue::library_named(name)
         .and_then(Package::of)

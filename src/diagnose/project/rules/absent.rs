@@ -49,17 +49,20 @@ pub(crate) fn diagnose(facts: &ProjectFacts, output: &Text) -> Option<Diagnosis>
     let known = known.as_ref();
     empty_submodule(facts, output, known)
         .or_else(|| newer_cmake(output))
-        .or_else(|| {
-            let name = missing?;
-            let needed = known.map_or(name, |dependency| &dependency.label);
-            let diagnosis = Diagnosis::new(Cause::MissingPackage {
-                needed: Some(needed.into()),
-                case: None,
-                source: None,
-            })
-            .because(format!("the build does not find {name}"));
-            Some(diagnosis.remedies(known.map(install)))
-        })
+        .or_else(|| missing.map(package_of))
+}
+
+/// `name` is a header, library or program that the build does not find, and that is no part of CUDA.
+pub(super) fn package_of(name: &str) -> Diagnosis {
+    let known = dependency_named(name);
+    let needed = known.as_ref().map_or(name, |dependency| &dependency.label);
+    Diagnosis::new(Cause::MissingPackage {
+        needed: Some(needed.into()),
+        case: None,
+        source: None,
+    })
+    .because(format!("the build does not find {name}"))
+    .remedies(known.as_ref().map(install))
 }
 
 fn install(dependency: &Owner) -> Change {

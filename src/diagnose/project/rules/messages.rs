@@ -153,11 +153,13 @@ pub(crate) fn of_link(facts: &ProjectFacts, link: &Command, mut diagnosis: Diagn
     if let Cause::LibraryNotFound { library, .. } = &diagnosis.cause
         && let Some(name) = not_found_by_cmake(library)
     {
-        let message = Text::new(&format!("ld: cannot find -l{name}"));
-        return diagnose(facts, None, &message)
-            .into_iter()
-            .next()
-            .unwrap_or(diagnosis);
+        let cause = Cause::LibraryNotFound {
+            library: format!("-l{name}"),
+            removal: catalogue::removal_of_library(name),
+            case: None,
+        };
+        let found = Diagnosis::new(cause).because(format!("CMake has put {library} on the link"));
+        return for_project(facts, None, found);
     }
     match &diagnosis.cause {
         Cause::LibraryNotFound { .. } if plan::anywhere(&diagnosis.cause).is_some() => {
@@ -256,7 +258,7 @@ fn library_not_found(
         };
     }
     // A build may name a library that is gone without calling it; the link will tell.
-    if catalogue::removal(&format!("lib{name}")).is_some() {
+    if catalogue::removal_of_library(name).is_some() {
         return diagnosis.remedy(Change::Replace {
             old: Argument::new(library),
             new: Vec::new(),
@@ -272,8 +274,8 @@ fn library_not_found(
             diagnosis
         }
         true => not_installed(diagnosis),
-        false => absent::diagnose(facts, &Text::new(&format!("cannot find -l{name}")))
-            .unwrap_or(diagnosis),
+        false if name.contains('/') => diagnosis,
+        false => absent::package_of(name),
     }
 }
 
