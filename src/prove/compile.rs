@@ -7,8 +7,10 @@ use itertools::Itertools;
 use super::Investigation;
 use super::repair::{self, Attempt, Cure, Ending, Reduction, Subject, Trial, commands};
 use super::trial::{Progress, TrialDir};
+use crate::base::PathBuf;
 use crate::diagnose::cause::{BuildFailedCase, Cause, CauseId};
 use crate::diagnose::compile::{self, CompileFacts};
+use crate::diagnose::remedy::Change;
 use crate::diagnose::remedy::Plan;
 use crate::diagnose::{Diagnosis, Fault, rule};
 use crate::host::{self, Outcome};
@@ -36,10 +38,18 @@ pub(super) fn try_the_obvious(
     unexplained: &Diagnosis,
     progress: Progress,
 ) -> io::Result<Option<Investigation>> {
-    if !command.is_nvcc() || !command.only_compiles() {
+    let is_of_toolkit = |directory: &PathBuf| {
+        machine
+            .toolkit_of(directory)
+            .is_some_and(|owner| owner.path == toolkit.path)
+    };
+    let uses_toolkit = command.is_nvcc() || command.include_directories().iter().any(is_of_toolkit);
+    if !uses_toolkit || !command.only_compiles() {
         return Ok(None);
     }
-    let changes = CompileFacts::new(machine, command).plan_with(&unexplained.cause, toolkit);
+    let mut changes = CompileFacts::new(machine, command).plan_with(&unexplained.cause, toolkit);
+    // Only nvcc has a host compiler.
+    changes.retain(|change| command.is_nvcc() || matches!(change, Change::SwitchToolkit(_)));
     let trial_dir = &mut TrialDir::new(machine, progress)?;
     let cause = Cause::BuildFailed {
         case: Some(BuildFailedCase::CuredByTrial),

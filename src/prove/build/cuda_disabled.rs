@@ -3,7 +3,7 @@
 use std::io;
 
 use super::Run;
-use super::run::is_of_cuda;
+use super::run::{is_meant_to_fail, is_of_cuda};
 use crate::base::regex;
 use crate::diagnose::cause::Cause;
 use crate::diagnose::package::Package;
@@ -46,7 +46,7 @@ pub(crate) fn check(
             lacks_it.remedies(Package::of(library).map(Change::Install)),
         ));
     }
-    if let Some(test) = &run.failed_nvcc {
+    if let Some(test) = run.failed_nvcc.as_ref().filter(|it| !is_meant_to_fail(it)) {
         signs.push(format!(
             "{} failed, and the build went on without it",
             test.program

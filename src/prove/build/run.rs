@@ -128,7 +128,7 @@ impl Run {
         };
         if !step.has_failed {
             self.has_compiled_cuda |= is_of_cuda(&command);
-        } else if command.is_nvcc() {
+        } else if command.is_nvcc() && (self.failed_nvcc.is_none() || !is_meant_to_fail(&command)) {
             self.failed_nvcc = Some(command.clone());
         }
         // A project may test nvcc on a small project of its own, while it is being configured.
@@ -236,6 +236,13 @@ fn is_configure_test(words: &[String], directory: &Path) -> bool {
         r"__cmake_determine|/cmake[^/ ]*/Modules/|CMakeTmp|CMakeScratch|CompilerId|\bconftest\b|meson-private"
     );
     of_configure.is_match(&format!("{directory} {}", words.join(" ")))
+}
+
+/// CMake gives nvcc a file that does not exist, only to read the toolkit's directories from what it prints.
+pub(super) fn is_meant_to_fail(command: &Command) -> bool {
+    command
+        .words()
+        .any(|word| word.starts_with("__cmake_determine"))
 }
 
 fn command_of(host: &Host, step: &Step) -> Option<Command> {

@@ -1,5 +1,8 @@
 //! The parts of a project's repair that may not be needed, and the repair without each of them.
 
+use std::collections::VecDeque;
+use std::io;
+
 use itertools::Itertools;
 
 use crate::diagnose::project::ProjectFacts;
@@ -29,8 +32,8 @@ pub(super) fn reductions(
     }
     let reduction = |(part, round): (Part, usize)| {
         let without = |cure: &Cure<Recipe>| Cure {
-            before: cure.before.without(&part, start),
-            after: cure.after.without(&part, start),
+            before: cure.before.without(std::slice::from_ref(&part), start),
+            after: cure.after.without(std::slice::from_ref(&part), start),
             ..cure.clone()
         };
         let (left, gone): (Vec<_>, Vec<_>) = cures
@@ -50,6 +53,38 @@ pub(super) fn reductions(
         .sorted_by_key(|(part, _)| part.rank())
         .map(reduction)
         .collect()
+}
+
+/// With no more parts than this, a build without each of them is affordable.
+const FEW_PARTS: usize = 6;
+
+/// `recipe` without those of its parts since `before` that make no difference to what `plan` gives.
+///
+/// A large project may hold the same flag for hundreds of targets, of which this build makes one. Halving finds a
+/// few needed parts in a few dry runs, and stops early if most of them are needed.
+pub(super) fn without_idle_parts<P: PartialEq>(
+    mut recipe: Recipe,
+    before: &Recipe,
+    mut plan: impl FnMut(&Recipe) -> io::Result<P>,
+) -> io::Result<Recipe> {
+    let parts = recipe.parts_since(before);
+    if parts.len() <= FEW_PARTS {
+        return Ok(recipe);
+    }
+    let wanted = plan(&recipe)?;
+    let mut groups = VecDeque::from_iter(parts.chunks(parts.len().div_ceil(2)));
+    for _ in 0..3 * parts.len().ilog2() {
+        let Some(group) = groups.pop_front() else {
+            break;
+        };
+        let smaller = recipe.without(group, before);
+        if plan(&smaller)? == wanted {
+            recipe = smaller;
+        } else if group.len() > 1 {
+            groups.extend(group.chunks(group.len().div_ceil(2)));
+        }
+    }
+    Ok(recipe)
 }
 
 /// A build has failed without this cure alone, and no later cure changes the step that failed.

@@ -111,11 +111,15 @@ impl Subject for WholeBuild<'_, '_> {
             let works_through_commands = !matches!(attempt.change, Change::EditSources(_))
                 && attempt.setup.has_environment_of(now);
             self.workspace.enter(&attempt.setup)?;
-            if !works_through_commands
-                || before.is_none()
-                || self.planned_like(fault, &attempt.setup) != *before
-            {
+            if !works_through_commands || before.is_none() {
                 return Ok(Some(attempt));
+            }
+            if self.planned_like(fault, &attempt.setup) != *before {
+                let setup = parts::without_idle_parts(attempt.setup, now, |recipe| {
+                    self.workspace.enter(recipe)?;
+                    Ok(systems::preview(self.workspace.view(recipe)))
+                })?;
+                return Ok(Some(Attempt { setup, ..attempt }));
             }
             tracing::info!("a change is passed over: make would run the same command");
         }
@@ -255,9 +259,12 @@ impl<'s, 'w> WholeBuild<'s, 'w> {
                 Change::SetTargets { .. } | Change::RemoveTargets { .. }
             )
         };
-        if cures.iter().any(is_retargeting) {
-            let facts = &self.examiner.facts;
-            let warnings = branches::without_code_for(&facts.sources(None), facts.choice.target);
+        let facts = &self.examiner.facts;
+        if cures.iter().any(is_retargeting)
+            && let Some(release) = facts.choice.toolkit.release()
+        {
+            let warnings =
+                branches::without_code_for(&facts.sources(None), &release, facts.choice.target);
             results.verdict.diagnoses.extend(warnings);
         }
         self.most_builds = MOST_BUILDS + MOST_REDUCED_BUILDS;

@@ -1,5 +1,6 @@
 //! Chooses the toolkit for the whole project, and the next one if a fault stays that it may not have.
 
+use std::collections::HashSet;
 use std::io;
 
 use itertools::Itertools;
@@ -247,11 +248,23 @@ fn roots(workspace: &Workspace, own: &Recipe, run: &Run, known: &[PathBuf]) -> V
     // After the user's own failed build only the link is left to run, and its objects' sources are not seen.
     if planned.is_empty() || roots.is_empty() {
         let files: Vec<_> = systems.iter().flat_map(|system| system.files()).collect();
+        let is_written = |text: &str| files.iter().any(|file| file.text.contains(text));
+        let seen: HashSet<String> = roots
+            .iter()
+            .filter_map(|root| root.file_name())
+            .map(String::from)
+            .collect();
         let is_named = |source: &&PathBuf| {
             let name = source
                 .file_name()
                 .filter(|name| !name.contains(".h") && !name.ends_with(".cuh"));
-            name.is_some_and(|name| files.iter().any(|file| file.text.contains(name)))
+            // Where a step has shown which file a name means, another file of that name must be named with its directory.
+            name.is_some_and(|name| match source.parent().and_then(|it| it.file_name()) {
+                Some(directory) if seen.contains(name) => {
+                    is_written(&format!("{directory}/{name}"))
+                }
+                _ => is_written(name),
+            })
         };
         roots.extend(known.iter().filter(is_named).cloned());
     }

@@ -228,11 +228,16 @@ impl Attempts<'_> {
         let numbers = TargetNumbers::of(files.map(|file| file.text.as_str()));
         let mut recipes = Vec::new();
         if !old.is_empty() {
-            recipes.extend(self.settings.all_rewritten(&rewriters::targets(
-                &numbers,
-                is_old,
-                choice.target,
-            )));
+            let spellings = [
+                rewriters::targets(&numbers, is_old, choice.target),
+                rewriters::families(is_old, choice.target),
+                rewriters::halves(&numbers, choice.target),
+            ];
+            recipes.extend(
+                spellings
+                    .iter()
+                    .flat_map(|it| self.settings.all_rewritten(it)),
+            );
         }
         // A flag whose value is no target at all is replaced as a whole.
         let flags = step.iter().flat_map(|step| &step.arguments);

@@ -212,8 +212,9 @@ impl Recipe {
     }
 
     fn words_since<'r>(&'r self, earlier: &'r Self) -> impl Iterator<Item = &'r String> {
+        let known: BTreeSet<&String> = earlier.words().collect();
         self.words()
-            .filter(|word| !earlier.words().contains(word))
+            .filter(move |word| !known.contains(word))
             .unique()
     }
 
@@ -245,15 +246,19 @@ impl Recipe {
     }
 
     /// A word that took the place of one of the user's `own` gives that place back.
-    pub(super) fn without(&self, part: &Part, own: &Self) -> Self {
-        self.changed(|recipe| match part {
-            Part::Lines(file, lines) => recipe.edits.take_back(file, lines),
-            Part::Variable(name) => drop(recipe.environment.remove(name)),
+    pub(super) fn without(&self, parts: &[Part], own: &Self) -> Self {
+        self.changed(|recipe| parts.iter().for_each(|part| recipe.leave_out(part, own)))
+    }
+
+    fn leave_out(&mut self, part: &Part, own: &Self) {
+        match part {
+            Part::Lines(file, lines) => self.edits.take_back(file, lines),
+            Part::Variable(name) => drop(self.environment.remove(name)),
             Part::Directory(name, directory) => {
-                if let Some(Value::Directories(list)) = recipe.environment.get_mut(name) {
+                if let Some(Value::Directories(list)) = self.environment.get_mut(name) {
                     list.retain(|it| it != directory);
                     if list.is_empty() {
-                        recipe.environment.remove(name);
+                        self.environment.remove(name);
                     }
                 }
             }
@@ -262,11 +267,11 @@ impl Recipe {
                 let users = own
                     .words()
                     .find(|it| it.contains('=') && name(it) == name(word));
-                for call in &mut recipe.script.calls {
+                for call in &mut self.script.calls {
                     call.replace_typed(word, users);
                 }
             }
-        })
+        }
     }
 
     /// Whether the two differ in their commands' words and in files alone.

@@ -24,6 +24,16 @@ pub(super) fn targets<'a>(
     Box::new(move |before, text| numbers.replace_where(before, text, &is_old, new))
 }
 
+/// Each name of an architecture that `is_old`, such as `Kepler`.
+pub(super) fn families<'a>(is_old: impl Fn(Target) -> bool + 'a, new: Target) -> Rewriter<'a> {
+    Box::new(move |before, text| target_numbers::replace_families(before, text, &is_old, new))
+}
+
+/// The two variables that hold a target's major and minor number.
+pub(super) fn halves(numbers: &TargetNumbers, new: Target) -> Rewriter<'_> {
+    Box::new(move |before, text| numbers.replace_half(before, text, new))
+}
+
 /// A value that is nothing but numbers, whatever its name. Only a trial tells whether they are targets.
 pub(super) fn plain_numbers<'a>(is_old: impl Fn(Target) -> bool + 'a, new: Target) -> Rewriter<'a> {
     let only_numbers = regex!(

@@ -1,12 +1,15 @@
 //! Finds the settings that hold a text at fault, and makes the recipes that change them.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use itertools::Itertools;
 
 use super::Recipe;
 use super::rewriters::Rewriter;
+use super::target_numbers::changes_row_of_table;
 use crate::base::regex;
+use crate::base::text::capture;
 use crate::diagnose::Fault;
 use crate::diagnose::remedy::LineEdit;
 use crate::observe::command::Command;
@@ -211,8 +214,21 @@ impl<'a> Settings<'a> {
     ) -> Vec<LineEdit> {
         let comments = system.comments(file);
         let mut edits = Vec::new();
+        let mut condition = String::new();
         for statement in system.statements(file) {
-            let own = rewritten_lines(file, &comments, &statement, rewriter);
+            let mut own = rewritten_lines(file, &comments, &statement, rewriter);
+            own.retain(|edit| {
+                !changes_row_of_table(&condition, file.line(edit.number), &edit.text)
+            });
+            if regex!(r"^\s*(?i:if|else|elif|endif|fi\b)").is_match(&statement.text) {
+                // CMake's `endif` may repeat its condition.
+                let is_end = regex!(r"^\s*(?i:endif)").is_match(&statement.text);
+                condition = if is_end {
+                    String::new()
+                } else {
+                    statement.text.clone()
+                };
+            }
             if own.is_empty() {
                 continue;
             }
@@ -230,7 +246,7 @@ impl<'a> Settings<'a> {
                 ),
             }
         }
-        without_repeated_lines(edits)
+        without_repeated_lines(file, edits)
     }
 
     /// Whether the build has shown the text that would go, and the flags that tell one branch from another.
@@ -242,6 +258,11 @@ impl<'a> Settings<'a> {
     ) -> bool {
         let token = regex!(r"[\w./+-]+");
         let is_seen = |word: &str| {
+            // In `${NAME:-/path}`, the dash is the shell's.
+            let word = word
+                .strip_prefix('-')
+                .filter(|rest| rest.starts_with('/'))
+                .unwrap_or(word);
             self.evidence.contains(word) || self.evidence.contains(&word.replace('.', ""))
         };
         let mut removed = Vec::new();
@@ -304,20 +325,30 @@ fn rewritten_lines(
 }
 
 /// A list with a target on each line would name the new one several times.
-fn without_repeated_lines(mut edits: Vec<LineEdit>) -> Vec<LineEdit> {
+fn without_repeated_lines(file: &BuildFile, mut edits: Vec<LineEdit>) -> Vec<LineEdit> {
     let only_target = regex!(r#"^\s*((?:\w+\s*\+=\s*)?"?-+gen\S+[ =]\s*arch=[^\s)]+?),?\s*\\?$"#);
-    let target = |edit: &LineEdit| {
-        only_target
-            .captures(&edit.text)
-            .map(|found| found[1].to_owned())
+    let edited: HashMap<usize, String> = (edits.iter())
+        .map(|edit| (edit.number, edit.text.clone()))
+        .collect();
+    let target = |number: usize| {
+        let text = edited
+            .get(&number)
+            .map_or(file.line(number), String::as_str);
+        Some((number, capture(only_target, text)?))
     };
-    for index in 1..edits.len() {
-        let (earlier, later) = (&edits[index - 1], &edits[index]);
-        if later.number == earlier.number + 1
-            && target(earlier).is_some()
-            && target(earlier) == target(later)
-        {
-            edits[index - 1].text.clear();
+    for edit in &mut edits {
+        let Some((_, own)) = target(edit.number) else {
+            continue;
+        };
+        let mut below = (edit.number + 1..).map_while(target);
+        let mut above = (1..edit.number).rev().map_while(target);
+        // The last line of a continued statement cannot go, since the statement would then run on.
+        let ends_statement =
+            !edit.text.ends_with('\\') && file.line(edit.number.max(2) - 1).ends_with('\\');
+        let is_kept_above =
+            above.any(|(number, other)| other == own && !edited.contains_key(&number));
+        if below.any(|(_, other)| other == own) || (is_kept_above && !ends_statement) {
+            edit.text.clear();
         }
     }
     edits

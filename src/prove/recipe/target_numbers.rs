@@ -3,7 +3,21 @@
 use std::collections::HashSet;
 
 use crate::base::text::capture;
-use crate::base::{Target, regex};
+use crate::base::{Capability, Target, regex};
+
+/// NVIDIA's names for its architectures, each with its first capability.
+const FAMILIES: [(&str, u32); 10] = [
+    ("Fermi", 20),
+    ("Kepler", 30),
+    ("Maxwell", 50),
+    ("Pascal", 60),
+    ("Volta", 70),
+    ("Turing", 75),
+    ("Ampere", 80),
+    ("Ada", 89),
+    ("Hopper", 90),
+    ("Blackwell", 100),
+];
 
 /// What the build files show of where they keep targets.
 pub(super) struct TargetNumbers {
@@ -11,6 +25,8 @@ pub(super) struct TargetNumbers {
     variables: HashSet<String>,
     /// The variables whose values become macros of the program. Such a name may only sound like a target.
     constants: HashSet<String>,
+    /// The two variables of each `sm_$(MAJOR)$(MINOR)`.
+    halves: Vec<(String, String)>,
 }
 
 impl TargetNumbers {
@@ -20,7 +36,11 @@ impl TargetNumbers {
             regex!(r"\bfor(?:each)?[ (]+(\w+)(?:, *| +(?:in|IN LISTS) +| +)\$?[({]?([A-Za-z_]\w*)");
         let as_macro = regex!(r#"(?:^|[\s"'=])-D ?(\w+)=\$+[({]?(\w+)"#);
         let (mut variables, mut constants) = (HashSet::new(), HashSet::new());
+        let in_halves = regex!(r"\b(?:sm|compute)_\$[({](\w+)[)}]\$[({](\w+)[)}]");
+        let mut halves = Vec::new();
         for text in texts {
+            let pairs = in_halves.captures_iter(text);
+            halves.extend(pairs.map(|found| (found[1].to_owned(), found[2].to_owned())));
             let macros = as_macro
                 .captures_iter(text)
                 .filter(|found| !regex!("(?i)cmake|arch").is_match(&found[1]));
@@ -36,7 +56,27 @@ impl TargetNumbers {
         Self {
             variables,
             constants,
+            halves,
         }
+    }
+
+    /// The text with the major or minor number of `new`, if its statement sets a variable that holds only that.
+    pub(super) fn replace_half(&self, before: &str, text: &str, new: Target) -> String {
+        let statement = format!("{before}{text}");
+        let name = capture(
+            regex!(r#"(\w+)(?:\s*[:?]*=|\s)[\s"']*\d\d?["')\s]*$"#),
+            &statement,
+        );
+        let number = self.halves.iter().find_map(|(major, minor)| match name {
+            Some(name) if name == major => Some(new.capability.major()),
+            Some(name) if name == minor => Some(new.capability.minor()),
+            _ => None,
+        });
+        number.map_or(text.into(), |number| {
+            regex!(r"\d+(\D*)$")
+                .replace(text, format!("{number}${{1}}"))
+                .into_owned()
+        })
     }
 
     /// The text with `new` for each target that `is_old`. `before` is what leads up to the text in its statement.
@@ -79,12 +119,73 @@ impl TargetNumbers {
     }
 }
 
+fn family_named(word: &str) -> Option<&'static (&'static str, u32)> {
+    FAMILIES
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(word))
+}
+
 /// A line that gives an architecture's name with its number states a fact, which an edit would make false.
 fn is_row_of_table(line: &str) -> bool {
-    let name = regex!(
-        r"(?i)(?:fermi|kepler|maxwell|pascal|volta|turing|ampere|ada|hopper|blackwell)_?(\d{2,3})\b"
+    let mut named = regex!(r"([A-Za-z]+)_?(\d{2,3})\b").captures_iter(line);
+    named.any(|found| family_named(&found[1]).is_some() && line.matches(&found[2]).count() > 1)
+}
+
+/// The same goes for a line whose `condition` asks for one architecture, if the edit changes the line's targets.
+pub(super) fn changes_row_of_table(condition: &str, old: &str, new: &str) -> bool {
+    let target = regex!(r"\b(?:sm|compute)_\d+|\b\d\d?\.?\d\b");
+    let targets = |text| target.find_iter(text).map(|found| found.as_str());
+    let mut words = regex!(r"[A-Za-z]+(?:_\d+)?").find_iter(condition);
+    words.any(|word| family_named(word.as_str()).is_some() || word.as_str().starts_with("sm_"))
+        && !targets(old).eq(targets(new))
+}
+
+/// For a value that is nothing but names such as `Pascal`: the name of `new` in place of each one that `is_old`.
+pub(super) fn replace_families(
+    before: &str,
+    text: &str,
+    is_old: impl Fn(Target) -> bool,
+    new: Target,
+) -> String {
+    let statement = format!("{before}{text}");
+    let only_words = regex!(
+        r#"^\s*(?:(?:\S+\s+)*[\w:-]+\s*[:?+]*=|(?i:set)\s*\(\s*\w+\s)([A-Za-z\s;,"']+?)\s*(?:\)|CACHE .*)?\s*$"#
     );
-    capture(name, line).is_some_and(|number| line.matches(number).count() > 1)
+    let word = regex!(r"([\s;,]?)\b([A-Za-z]+)\b");
+    let names: Vec<&str> = capture(only_words, &statement)
+        .map(|value| {
+            word.captures_iter(value)
+                .map(|found| found.extract::<2>().1[1])
+                .collect()
+        })
+        .unwrap_or_default();
+    let own = FAMILIES
+        .iter()
+        .rfind(|(_, first)| *first <= new.capability.0);
+    let Some((own, _)) =
+        own.filter(|_| !names.is_empty() && names.iter().all(|name| family_named(name).is_some()))
+    else {
+        return text.into();
+    };
+    let mut is_named = names.iter().any(|name| name.eq_ignore_ascii_case(own));
+    let replaced = word.replace_all(text, |found: &regex::Captures| {
+        match family_named(&found[2]) {
+            Some((name, first)) if name != own && is_old(Capability(*first).target()) => {
+                // The project may compare names letter by letter.
+                let spelled = match &found[2] {
+                    old if old == name.to_lowercase() => own.to_lowercase(),
+                    old if old == name.to_uppercase() => own.to_uppercase(),
+                    _ => own.to_string(),
+                };
+                match std::mem::replace(&mut is_named, true) {
+                    true => String::new(),
+                    false => format!("{}{spelled}", &found[1]),
+                }
+            }
+            _ => found[0].to_owned(),
+        }
+    });
+    replaced.into_owned()
 }
 
 /// `9.0` for sm_90.
@@ -203,6 +304,34 @@ mod tests {
         let numbers = TargetNumbers::of(["nvcc -arch=sm_$(SM) -DCAP=$(CAP) -DSM=$(SM) a.cu"]);
         assert_eq!(from_50_to_90(&numbers, "CAP = 50"), "CAP = 50");
         assert_eq!(from_50_to_90(&numbers, "SM = 50"), "SM = 90");
+    }
+
+    #[test]
+    fn a_family_is_replaced_only_in_a_list_of_families() {
+        let renamed = |line| {
+            replace_families(
+                "",
+                line,
+                |old| old.capability.0 < 75,
+                Capability(90).target(),
+            )
+        };
+        assert_eq!(
+            renamed("GPU ?= Kepler Pascal Ampere"),
+            "GPU ?= Hopper Ampere"
+        );
+        assert_eq!(renamed("set(NAME \"volta\")"), "set(NAME \"hopper\")");
+        for line in ["AUTHOR = Blaise Pascal", "ifeq ($(GPU),Pascal)"] {
+            assert_eq!(renamed(line), line);
+        }
+    }
+
+    #[test]
+    fn a_target_in_two_variables_is_changed_in_both() {
+        let numbers = TargetNumbers::of(["-arch=sm_$(HIGH)$(LOW)"]);
+        let changed = ["HIGH := 3", "LOW ?= 5", "DEPTH = 3"]
+            .map(|line| numbers.replace_half("", line, Capability(86).target()));
+        assert_eq!(changed, ["HIGH := 8", "LOW ?= 6", "DEPTH = 3"]);
     }
 
     #[test]

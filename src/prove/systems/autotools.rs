@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 
-use super::{BuildFile, BuildSystem, Need, Variable, View};
+use super::{BuildFile, BuildSystem, Need, Variable, View, spellings};
 use crate::base::{PathBuf, regex};
 use crate::observe::script::Call;
 use crate::prove::recipe::Recipe;
@@ -93,6 +93,18 @@ impl<'a> Autotools<'a> {
             .unique()
             .collect()
     }
+
+    /// Such as `--with-gpu-arch`: the options whose name says that they take a GPU target.
+    fn target_options(&self) -> Vec<&str> {
+        let help = regex!(
+            r"(?m)^ +(--(?:with|enable)-(?:(?:cuda|gpu|nvcc|nvidia)[_-]?(?:arch|sm|cc|compute|cap|target)[\w-]*|compute-cap\w*))\[?="
+        );
+        let names = help.captures_iter(&self.configure);
+        names
+            .map(|found| found.extract::<1>().1[0])
+            .unique()
+            .collect()
+    }
 }
 
 impl BuildSystem for Autotools<'_> {
@@ -155,6 +167,17 @@ impl BuildSystem for Autotools<'_> {
                     recipe.changed(|recipe| self.set(recipe, option, choice.toolkit.path.as_str()))
                 };
                 self.toolkit_options().iter().map(with).collect()
+            }
+            Need::Target(choice) => {
+                let settings = self
+                    .target_options()
+                    .into_iter()
+                    .cartesian_product(spellings(choice.target));
+                settings
+                    .map(|(option, value)| {
+                        recipe.changed(|recipe| self.set(recipe, option, &value))
+                    })
+                    .collect()
             }
             Need::HostFlag(flag) => vec![self.adding(recipe, "CPPFLAGS", flag)],
             Need::Link { words, .. } => vec![self.adding(recipe, "LIBS", &words.join(" "))],

@@ -15,7 +15,7 @@ use std::ops::{Range, RangeInclusive};
 pub(super) use self::cmake::Cmake;
 use super::recipe::Recipe;
 use crate::base::text::capture;
-use crate::base::{Path, PathBuf, regex};
+use crate::base::{Path, PathBuf, Target, regex};
 use crate::diagnose::context::{Build, BuildSystem as Name};
 use crate::diagnose::project::{Choice, ProjectFacts};
 use crate::diagnose::remedy::LineEdit;
@@ -378,6 +378,15 @@ pub(super) fn describe(view: View, output: &Text, failed: Option<&Command>) -> B
         build.systems.push(Name::Make);
     }
     build
+}
+
+/// `86`, `sm_86` and `8.6`, for a setting that does not say which form it takes.
+fn spellings(target: Target) -> [String; 3] {
+    [
+        target.number(),
+        target.to_string(),
+        target.capability.to_string(),
+    ]
 }
 
 /// Where a configure step must go in a command that has none: before its first call of a build tool.

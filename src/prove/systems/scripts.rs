@@ -4,7 +4,7 @@ use std::convert::identity;
 
 use itertools::Itertools;
 
-use super::{BuildFile, BuildSystem, Need, View, cargo, shell_links};
+use super::{BuildFile, BuildSystem, Need, Variable, View, cargo, shell_links, spellings};
 use crate::base::text::shell_line;
 use crate::base::{PathBuf, regex};
 use crate::diagnose::project::Choice;
@@ -86,15 +86,10 @@ impl<'a> Scripts<'a> {
             .files
             .iter()
             .flat_map(|file| read.captures_iter(&file.text));
-        let spellings = [
-            choice.target.number(),
-            choice.target.to_string(),
-            choice.target.capability.to_string(),
-        ];
         let settings = found
             .map(|found| found[1].to_owned())
             .unique()
-            .cartesian_product(spellings);
+            .cartesian_product(spellings(choice.target));
         settings
             .map(|(name, value)| recipe.changed(|recipe| recipe.export(&name, value)))
             .collect()
@@ -185,6 +180,34 @@ fn is_written_by_hand(file: &BuildFile) -> bool {
 impl BuildSystem for Scripts<'_> {
     fn files(&self) -> &[BuildFile] {
         &self.files
+    }
+
+    /// Those that a shell script gives a default, as in `${TOOLKIT:-/opt/cuda}`, and that are not set.
+    fn variables(&self) -> Vec<Variable> {
+        let with_default = regex!(r#"(?m)^[^#\n]*?\$\{([A-Za-z_]\w*):?[-=]"?([^${}"\n]+)"?\}"#);
+        let mut variables = Vec::new();
+        for file in &self.files {
+            variables.extend(
+                with_default
+                    .captures_iter(&file.text)
+                    .map(|found| Variable {
+                        name: found[1].into(),
+                        value: found[2].into(),
+                        origin: Some((file.path.clone(), file.lines_of(found.get_match().range()))),
+                    }),
+            );
+        }
+        variables.retain(|it| {
+            self.view
+                .recipe
+                .variable(self.view.host, &it.name)
+                .is_none()
+        });
+        variables
+    }
+
+    fn set(&self, recipe: &mut Recipe, name: &str, value: &str) {
+        recipe.export(name, value);
     }
 
     fn ways(&self, need: Need, recipe: &Recipe) -> Vec<Recipe> {

@@ -8,7 +8,7 @@ use crate::base::{Path, regex};
 use crate::diagnose::cause::{Cause, CauseId, LibraryNotFoundCase};
 use crate::diagnose::plan;
 use crate::diagnose::project::ProjectFacts;
-use crate::diagnose::remedy::{Change, Remedy};
+use crate::diagnose::remedy::{Change, CompileChange, Remedy};
 use crate::diagnose::{Diagnosis, compile, fold};
 use crate::observe::command::{Argument, Command};
 use crate::observe::messages::Text;
@@ -190,6 +190,10 @@ pub(crate) fn of_link(facts: &ProjectFacts, link: &Command, mut diagnosis: Diagn
                     .insert(0, Remedy::new(Change::Rebuild(own)));
             }
             diagnosis
+        }
+        // The object was compiled before this run or is in an archive, so its own step is not known.
+        Cause::NotPic { case: None, .. } if diagnosis.remedies.is_empty() => {
+            diagnosis.remedy(Change::recompile_all(CompileChange::AddHostOption("-fPIC")))
         }
         // A C compiler may only warn of a function that is gone, so the link is the first to fail.
         Cause::RemovedApi { .. } => {

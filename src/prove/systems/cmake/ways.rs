@@ -27,7 +27,7 @@ pub(super) fn of(cmake: &Cmake, need: Need, recipe: &Recipe) -> Vec<Recipe> {
         Need::SeparateCompilation if !uses_language(cmake) => {
             vec![with(&[("CUDA_SEPARABLE_COMPILATION", "ON")])]
         }
-        Need::SeparateCompilation => vec![with(&[separable, resolved]), with(&[separable])],
+        Need::SeparateCompilation => vec![with(&[separable]), with(&[separable, resolved])],
         Need::CmakeOption(name, value) => vec![with(&[(name, value)])],
         Need::DeviceLink { .. } => vec![with(&[resolved]), with(&[separable, resolved])],
         Need::HostFlag("-fPIC") => vec![with(&[("CMAKE_POSITION_INDEPENDENT_CODE", "ON")])],

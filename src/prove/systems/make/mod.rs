@@ -151,10 +151,12 @@ impl<'a> Make<'a> {
             .assignments(Form::ForOneTarget)
             .any(|(_, one)| one.name == name);
         // A directory that the build has yet to reach may have its own.
-        let is_recursive = self
-            .makefiles
-            .iter()
-            .any(|file| regex!(r"(?m)^\t.*(?:\$[({]MAKE[)}]|\bmake )").is_match(&file.text));
+        let calls_make = regex!(r"(?m)^\t.*(?:\$[({]MAKE[)}]|\bmake )");
+        let is_recursive = || {
+            self.makefiles
+                .iter()
+                .any(|file| calls_make.is_match(&file.text))
+        };
         let is_common = regex!(r"^(?:C|CXX|CPP|L)?FLAGS$|^(?:LD)?LIBS$|^INC").is_match(name);
         self.view
             .recipe
@@ -166,7 +168,7 @@ impl<'a> Make<'a> {
                 .iter()
                 .all(|one| !one.adds && !one.is_override && one.value == own[0].value)
             && !is_set_for_a_target
-            && !(is_recursive && is_common)
+            && !(is_common && is_recursive())
             && name != "LDFLAGS"
     }
 
