@@ -114,6 +114,7 @@ pub(crate) fn anywhere(cause: &Cause) -> Option<Change> {
         } => with_nvcc_option("-device-entity-has-hidden-visibility=false"),
         Cause::BinaryTooLarge { case: None } => with_nvcc_option("-Xfatbin=-compress-all"),
         Cause::NeedsRdc { .. } => with_nvcc_option("-rdc=true"),
+        Cause::OptimisedDebug => with_nvcc_option("-dopt=on"),
         Cause::StaticTemplateStub { .. } => with_nvcc_option("-static-global-template-stub=false"),
         _ => return None,
     })

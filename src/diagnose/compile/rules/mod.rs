@@ -60,6 +60,7 @@ pub(crate) fn with_remedies(facts: &CompileFacts, diagnosis: Diagnosis) -> Diagn
             ..
         } => diagnosis.remedies(option::pass_on(facts.command, &option)),
         cause @ (Cause::NeedsRdc { .. }
+        | Cause::OptimisedDebug
         | Cause::StaticTemplateStub { .. }
         | Cause::MissingOption { .. }) => match anywhere(&cause) {
             Some(Change::Recompile {
