@@ -76,7 +76,7 @@ pub(crate) fn plan(cause: &Cause, world: &World, used: &Toolchain) -> Vec<Change
     }
 }
 
-/// The cure that is the same on every machine, and so can be given for a log alone.
+/// The change that is the same on every machine.
 pub(crate) fn anywhere(cause: &Cause) -> Option<Change> {
     Some(match cause {
         Cause::LibraryTooOld {

@@ -59,17 +59,13 @@ pub(crate) fn with_remedies(facts: &CompileFacts, diagnosis: Diagnosis) -> Diagn
             option: Some(option),
             ..
         } => diagnosis.remedies(option::pass_on(facts.command, &option)),
-        cause @ (Cause::NeedsRdc { .. }
-        | Cause::OptimisedDebug
-        | Cause::StaticTemplateStub { .. }
-        | Cause::MissingOption { .. }) => match anywhere(&cause) {
+        cause => match anywhere(&cause) {
             Some(Change::Recompile {
                 change: CompileChange::AddNvccOption(added),
                 ..
-            }) => diagnosis.remedies(option::add(facts.command, added)),
+            }) if is_nvcc => diagnosis.remedies(option::add(facts.command, added)),
             _ => diagnosis,
         },
-        _ => diagnosis,
     }
 }
 
