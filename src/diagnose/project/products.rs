@@ -133,6 +133,24 @@ impl ProjectFacts<'_> {
         stems.any(|stem| name.contains(stem))
     }
 
+    /// The objects that an archive was made of, where the project has their sources.
+    pub(crate) fn objects_of(&self, archive: &Path) -> Vec<PathBuf> {
+        let names = binary::inspect(&self.machine.host, archive, |binary| {
+            Ok(match &binary {
+                Binary::Archive(archive) => {
+                    archive.members().map(|it| it.name.to_string()).collect()
+                }
+                _ => Vec::new(),
+            })
+        });
+        let own = names
+            .into_iter()
+            .flatten()
+            .filter(|name| self.has_source_for(name));
+        own.flat_map(|name| self.objects_named(archive, &name))
+            .collect()
+    }
+
     /// The files of this name beside an archive, or below its directory or the one above.
     pub(crate) fn objects_named(&self, archive: &Path, name: &str) -> Vec<PathBuf> {
         let near = archive

@@ -6,7 +6,7 @@ use super::Recipe;
 use super::rewriters;
 use super::settings::Settings;
 use super::target_numbers::TargetNumbers;
-use crate::base::text::shell_line;
+use crate::base::text::{capture, shell_line};
 use crate::base::{Path, Target, regex};
 use crate::diagnose::Fault;
 use crate::diagnose::project::ProjectFacts;
@@ -341,12 +341,21 @@ impl Attempts<'_> {
         // An object from before this run would not be compiled again.
         let mut paths = files
             .iter()
+            .map(|file| capture(regex!(r"^(.+\.a)\(.*\)$"), file).unwrap_or(file))
             .filter_map(|file| Some(normal(&link?.directory.join(file))))
             .collect_vec();
         if let Some(link) = link.filter(|link| files.is_empty() && !link.only_compiles()) {
             let inputs = self.facts.own_inputs(link).into_iter();
-            paths.extend(inputs.filter(|input| self.facts.has_source_for(input.as_str())));
+            paths.extend(inputs.filter(|input| {
+                input.extension() == Some("a") || self.facts.has_source_for(input.as_str())
+            }));
         }
+        let archives = paths.iter().filter(|path| path.extension() == Some("a"));
+        let members = archives
+            .unique()
+            .flat_map(|archive| self.facts.objects_of(archive))
+            .collect_vec();
+        paths.extend(members);
         let is_from_before = |path: &Path| {
             path.extension() == Some("o")
                 && path.starts_with(self.facts.top)

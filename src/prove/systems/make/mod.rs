@@ -6,6 +6,7 @@ mod syntax;
 mod ways;
 
 use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::ops::Range;
 
 use itertools::Itertools;
@@ -27,6 +28,8 @@ pub(super) struct Make<'a> {
     /// The user's makefiles, and then the generated ones.
     makefiles: Vec<BuildFile>,
     written_by_user: usize,
+    /// For each makefile, the indexes of the instances of make that read it.
+    readers: OnceCell<HashMap<PathBuf, Vec<usize>>>,
     /// One for each makefile.
     syntax: OnceCell<Vec<Syntax>>,
     /// Each with the index of its makefile.
@@ -60,6 +63,7 @@ impl<'a> Make<'a> {
             is_configured,
             makefiles,
             written_by_user,
+            readers: OnceCell::new(),
             syntax: OnceCell::new(),
             live_assignments: OnceCell::new(),
         })
@@ -73,9 +77,17 @@ impl<'a> Make<'a> {
     }
 
     fn instances_reading(&self, file: &BuildFile) -> impl Iterator<Item = &Instance> {
-        let is_it = move |path| self.view.host.resolve(path).as_ref() == Some(&file.path);
-        self.instances()
-            .filter(move |instance| instance.makefiles().any(is_it))
+        let readers = self.readers.get_or_init(|| {
+            let read = self.instances().enumerate().flat_map(|(index, instance)| {
+                let paths = instance
+                    .makefiles()
+                    .filter_map(|path| self.view.host.resolve(path));
+                paths.map(move |path| (path, index))
+            });
+            read.into_group_map()
+        });
+        let own = readers.get(&file.path).into_iter().flatten();
+        own.filter_map(|index| self.instances().nth(*index))
     }
 
     fn is_recipe(&self, file: &BuildFile, statement: &Statement) -> bool {
@@ -128,15 +140,16 @@ impl<'a> Make<'a> {
                 && path.as_ref() == Some(&self.makefiles[file].path)
                 && one.lines.contains(line)
         };
-        let is_added_to = self
-            .assignments(Form::Plain)
-            .any(|(file, one)| one.adds && is_last(file, one));
+        let is_added_to = || {
+            self.assignments(Form::Plain)
+                .any(|(file, one)| one.adds && is_last(file, one))
+        };
         let mut literal_words = assignment
             .value
             .split_whitespace()
             .filter(|word| !word.contains(['$', ')']));
         is_last(file, assignment)
-            || (is_added_to && literal_words.all(|word| value.text.contains(word)))
+            || (is_added_to() && literal_words.all(|word| value.text.contains(word)))
     }
 
     /// On the command line, a variable silences every line that sets it or adds to it, in every directory.
