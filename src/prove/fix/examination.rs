@@ -43,10 +43,14 @@ pub(super) fn examine(
     {
         return Ok(Ending::Stuck(vec![disabled]));
     }
+    // CMake's call of nvcc that is meant to fail shows that the project has looked for CUDA.
+    let request = match is_asked_to_use_cuda(workspace, recipe) {
+        true => Some(Request::BySwitch),
+        false => run.failed_nvcc.as_ref().map(|_| Request::Implied),
+    };
     // A command that only configures has built nothing yet.
     if !done.is_empty()
-        && is_asked_to_use_cuda(workspace, recipe)
-        && let Some(absent) = examiner.of_absent_kernels(run, &done, Request::BySwitch)
+        && let Some(absent) = request.and_then(|it| examiner.of_absent_kernels(run, &done, it))
     {
         return Ok(Ending::Stuck(vec![absent.into()]));
     }

@@ -136,6 +136,13 @@ impl Subject for WholeBuild<'_, '_> {
         );
         let in_source = regex!(r"\.(?:cu|cuh|c|cc|cpp|h|hpp)(?:\(\d+\)|:\d+:\d+): ");
         let mut evidence = faults.iter().flat_map(|fault| &fault.evidence);
+        // Separate compilation brings a device link, which each way of asking for it puts in another place.
+        let is_of_device_link = |fault: &Fault| fault.id() == CauseId::ArchMismatch;
+        if newest.all_faults().any(|it| it.id() == CauseId::NeedsRdc)
+            && faults.iter().any(is_of_device_link)
+        {
+            return true;
+        }
         faults.iter().any(is_unexplained)
             && (changes_meaning || !evidence.any(|line| in_source.is_match(line)))
     }
