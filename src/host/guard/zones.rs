@@ -66,6 +66,8 @@ impl Zones {
         let mut zones = Self::default();
         for directory in SYSTEM_DIRECTORIES {
             zones.add(directory, Zone::System);
+            // /bin and /lib are mostly links into /usr, and nothing starts without the links themselves.
+            zones.directories.push((directory.into(), Zone::System));
         }
         // A process writes its own name and its limits there.
         zones.add("/proc", Zone::Scratch);
@@ -177,6 +179,8 @@ mod tests {
             ("/opt/solver/vendor/cuda/bin/nvcc", Zone::Toolkit),
             ("/opt/solver/vendor/cuda-notes", Zone::Saved),
             ("/etc/passwd", Zone::System),
+            ("/bin", Zone::System),
+            ("/lib64", Zone::System),
             ("/usr/src/samples/app", Zone::Saved),
             ("/data/results", Zone::Saved),
         ] {
