@@ -133,6 +133,16 @@ pub(crate) fn expand_variables(
     pattern.replace_all(text, value).into_owned()
 }
 
+/// The parts that are known, with commas between them.
+pub(crate) fn joined<const N: usize>(parts: [Option<String>; N]) -> String {
+    parts.into_iter().flatten().join(", ")
+}
+
+/// A value that may be unknown, after a word that introduces it.
+pub(crate) fn after(word: &str, value: &Option<impl Display>) -> Option<String> {
+    value.as_ref().map(|value| format!("{word}{value}"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

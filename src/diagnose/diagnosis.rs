@@ -3,7 +3,7 @@
 use super::cause::{Cause, CauseId};
 use super::context::{Circumstance, Context};
 use super::remedy::{Change, Remedy};
-use super::{Passed, Severity, wording};
+use super::{Area, Passed, Severity, wording};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Diagnosis {
@@ -17,6 +17,8 @@ pub(crate) struct Diagnosis {
     pub context: Context,
     /// Where the evidence fits several causes: the command that tells them apart.
     pub settled_by: Option<String>,
+    /// The row of the health report that it belongs to.
+    pub area: Option<Area>,
 }
 
 impl Diagnosis {
@@ -29,6 +31,7 @@ impl Diagnosis {
             remedies: Vec::new(),
             context: Context::default(),
             settled_by: None,
+            area: None,
         }
     }
 
@@ -161,11 +164,21 @@ impl Verdict {
         self.passed.push(Passed {
             title: title.to_string(),
             evidence,
+            area: None,
         });
     }
 
     pub(crate) fn pass_plainly(&mut self, title: impl ToString) {
         self.pass(title, None::<String>);
+    }
+
+    /// Gives an area to all that has none yet.
+    pub(crate) fn in_area(mut self, area: Area) -> Self {
+        let of_diagnoses = self.diagnoses.iter_mut().map(|it| &mut it.area);
+        for own in of_diagnoses.chain(self.passed.iter_mut().map(|it| &mut it.area)) {
+            own.get_or_insert(area);
+        }
+        self
     }
 
     pub(crate) fn append(&mut self, other: Self) {

@@ -4,6 +4,7 @@
 //! may cure it. Rules neither touch the machine nor apply anything. [`wording`] then spells each
 //! diagnosis for a [`context::Context`].
 
+mod area;
 pub(crate) mod cause;
 pub(crate) mod classify;
 pub(crate) mod compile;
@@ -27,6 +28,7 @@ pub(crate) mod run;
 pub(crate) mod signatures;
 pub(crate) mod wording;
 
+pub(crate) use area::Area;
 pub(crate) use diagnosis::{Diagnosis, Verdict, fold};
 pub(crate) use fault::Fault;
 pub(crate) use finding::{Finding, Fix, Passed, Severity};

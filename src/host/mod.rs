@@ -2,8 +2,8 @@
 
 pub(crate) mod cleanup;
 pub(crate) mod console;
-pub(crate) mod editor;
 mod files;
+pub(crate) mod foreground;
 pub(crate) mod guard;
 pub(crate) mod interrupt;
 pub(crate) mod journal;
@@ -12,7 +12,10 @@ mod mapped;
 pub(crate) mod nvml;
 mod process;
 pub(crate) mod program;
+mod replace;
 mod scratch;
+pub(crate) mod settings;
+pub(crate) mod startup;
 pub(crate) mod system;
 pub(crate) mod trace;
 
@@ -22,6 +25,7 @@ use std::sync::Mutex;
 
 pub(crate) use mapped::{Mapped, Region};
 pub(crate) use process::{Ending, Job, Outcome};
+pub(crate) use replace::replace_file;
 pub(crate) use scratch::Scratch;
 
 use crate::base::{Path, PathBuf, Unknown};
@@ -42,7 +46,7 @@ pub(crate) fn is_garbled(text: &str) -> bool {
 impl Host {
     pub(crate) fn live() -> Self {
         // One directory whose name is not UTF-8 must not hide the rest of a list such as PATH.
-        let environment = std::env::vars_os()
+        let mut environment: BTreeMap<String, String> = std::env::vars_os()
             .filter_map(|(name, value)| {
                 Some((
                     name.into_string().ok()?,
@@ -50,6 +54,12 @@ impl Host {
                 ))
             })
             .collect();
+        for (name, value) in settings::changes() {
+            match value {
+                Some(value) => environment.insert(name, value),
+                None => environment.remove(&name),
+            };
+        }
         Self {
             environment,
             ..Self::default()

@@ -150,6 +150,7 @@ impl Job {
             .ok_or(io::ErrorKind::InvalidInput)?;
         let (reader, writer) = io::pipe()?;
         let mut command = Command::new(program);
+        super::settings::give_to(&mut command);
         command
             .args(arguments)
             .envs(self.environment.iter().cloned());

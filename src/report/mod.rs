@@ -1,15 +1,20 @@
 //! The one report that every command makes. Everything that a user sees only draws it.
 
 mod diff;
+mod fleet;
 mod redact;
 mod saved;
+mod summary;
+mod traits;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use diff::{Comparison, compare};
+pub(crate) use fleet::{Fleet, Member};
 pub(crate) use redact::Redactor;
 pub(crate) use saved::{Document, OpenError};
+pub(crate) use summary::{AreaRow, AreaStatus, Summary};
 
 use crate::base::Unknown;
 use crate::diagnose::cause::CauseId;
@@ -20,7 +25,7 @@ use crate::observe::process::Library;
 use crate::observe::run::driver_log::FailedCall;
 use crate::prove::Repair;
 use crate::prove::link::LinkInput;
-use crate::prove::probe::Probe;
+use crate::prove::probe::{Probe, Status};
 
 const SCHEMA_VERSION: u32 = 1;
 
@@ -30,6 +35,13 @@ pub(crate) struct Report {
     pub schema_version: u32,
     pub cudoctor_version: String,
     pub command: String,
+    /// When it was made, in UTC, as in `2027-01-02T10:00:00Z`. SOURCE_DATE_EPOCH sets another time.
+    pub created: Option<String>,
+    /// The machine's name, from `--label`.
+    pub label: Option<String>,
+    /// Of the doctor.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Summary>,
     /// The root cause comes first.
     pub findings: Vec<Finding>,
     #[serde(default)]
@@ -62,6 +74,9 @@ pub(crate) struct Report {
     pub shell: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<Comparison>,
+    /// Of `diff` with more than two reports.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fleet: Option<Fleet>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checks: Option<Vec<CheckEntry>>,
 }
@@ -111,6 +126,10 @@ impl Report {
             schema_version: self.schema_version,
             cudoctor_version: self.cudoctor_version.clone(),
             command: self.command.clone(),
+            created: self.created.clone(),
+            label: self.label.clone(),
+            summary: self.summary.clone(),
+            fleet: self.fleet.clone(),
             findings: self.findings.clone(),
             passed: self.passed.clone(),
             unknown: self.unknown.clone(),
@@ -126,6 +145,11 @@ impl Report {
             diff: self.diff.clone(),
             checks: self.checks.clone(),
         }
+    }
+
+    fn has_passed(&self, probe: &str) -> bool {
+        let mut probes = self.probes.iter().flatten();
+        probes.any(|it| it.name == probe && it.status == Status::Passed)
     }
 
     pub(crate) fn count(&self, severity: Severity) -> usize {

@@ -90,6 +90,11 @@ impl Document {
         }
     }
 
+    /// Whether it was read from a file, and so may say anything.
+    pub(crate) fn is_saved(&self) -> bool {
+        self.saved.is_some()
+    }
+
     pub(super) fn from_value(value: Value) -> serde_json::Result<Self> {
         Ok(Self {
             report: serde::Deserialize::deserialize(&value)?,

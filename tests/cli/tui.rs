@@ -14,9 +14,11 @@ const USUAL: (u16, u16) = (80, 24);
 fn each_pane_at_two_sizes() {
     let sandbox = saved();
     let panes = [
-        ("health", "jetson", ""),
-        ("machine", "jetson", "2"),
-        ("probes", "pc", "3"),
+        ("overview", "jetson", ""),
+        ("area", "jetson", "\r"),
+        ("health", "jetson", "2"),
+        ("machine", "jetson", "3"),
+        ("probes", "pc", "4"),
         ("symbols", "symbols", "f"),
         ("link", "link", "3"),
         ("help", "pc", "?"),
@@ -76,7 +78,7 @@ fn the_doctor_an_export_and_a_symbol_lookup() {
     terminal.press("\r").wait_for("exported host   cudaMalloc");
 
     let mock = mock.link("usr/local/cuda", "cuda-12.6");
-    terminal.press("1r").wait_for("0 errors");
+    terminal.press("1r").wait_for("should build and run here");
     assert!(terminal.finish("q").success() && mock.report().errors().is_empty());
 }
 
@@ -84,15 +86,14 @@ fn the_doctor_an_export_and_a_symbol_lookup() {
 fn the_findings_stay_in_the_scrollback() {
     let sandbox = saved();
     let report = sandbox.report("view jetson.json");
-    let id = report["findings"][0]["id"].as_str().unwrap();
-    Terminal::start(&sandbox, "view jetson.json", (120, 60))
-        .finish_with_text("q", &format!("[{id}]"));
+    let title = report["findings"][0]["title"].as_str().unwrap();
+    Terminal::start(&sandbox, "view jetson.json", (120, 60)).finish_with_text("q", title);
 }
 
 #[test]
 fn search_filter_and_mouse() {
     let mut terminal = Terminal::start(&saved(), "view jetson.json", (120, 32));
-    assert!(terminal.screen().contains("nvcc accepts"));
+    assert!(terminal.press("2").screen().contains("nvcc accepts"));
     assert!(!terminal.press("f").screen().contains("nvcc accepts"));
     assert!(
         terminal
@@ -102,9 +103,9 @@ fn search_filter_and_mouse() {
     );
     assert!(
         terminal
-            .send("\x1b[<0;14;2M")
+            .send("\x1b[<0;26;2M")
             .screen()
-            .contains("What fits with what")
+            .contains("where it was learnt")
     );
 }
 
@@ -115,13 +116,13 @@ fn probes_fill_in_and_leaving_early_restores_the_terminal_and_leaves_nothing() {
         .first_on_path(toolkit(13).join("bin"))
         .set("TMPDIR", scratch.path().display());
     let mut terminal = Terminal::start(&sandbox, "--gpu sm_86", USUAL);
-    terminal.wait_for("3 Probes").press("3").wait_for("running");
+    terminal.wait_for("4 Probes").press("4").wait_for("running");
     assert!(!terminal.screen().contains("0 errors"));
     terminal.wait_for("passed");
     terminal.finish("\x03");
 
     let mut terminal = Terminal::start(&sandbox, "--gpu sm_86", USUAL);
-    terminal.wait_for("3 Probes").press("3").wait_for("running");
+    terminal.wait_for("4 Probes").press("4").wait_for("running");
     kill(Pid::from_raw(terminal.child.id() as i32), Signal::SIGTERM).unwrap();
     assert!(!terminal.finish("").success());
     assert_eq!(scratch.path().read_dir().unwrap().count(), 0);

@@ -100,6 +100,7 @@ impl Sandbox {
             ("PATH", "/usr/bin:/bin"),
             ("LANG", "C.UTF-8"),
             ("TERM", "xterm"),
+            ("SOURCE_DATE_EPOCH", "1798884000"),
         ];
         let environment = fixed
             .map(|(name, value)| (name.into(), value.into()))

@@ -52,7 +52,7 @@ fn as_text(report: &Report, sandbox: &Sandbox) -> String {
         .replace(tools::cache().to_str().unwrap(), "/<tools>");
     let viewer = Sandbox::new();
     viewer.write("report.json", report);
-    viewer.doctor("view --text report.json").stdout
+    viewer.doctor("view --text --details report.json").stdout
 }
 
 fn without_unstable_parts(text: &str) -> String {

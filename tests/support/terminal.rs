@@ -105,8 +105,13 @@ impl Terminal {
         rows.collect::<Vec<_>>().join("\n")
     }
 
-    pub(crate) fn send(&mut self, bytes: &str) -> &mut Self {
+    /// For keys after which no frame is drawn.
+    pub(crate) fn type_text(&mut self, bytes: &str) {
         self.master.write_all(bytes.as_bytes()).unwrap();
+    }
+
+    pub(crate) fn send(&mut self, bytes: &str) -> &mut Self {
+        self.type_text(bytes);
         self.next_frame();
         self
     }

@@ -23,8 +23,7 @@ pub(super) const FIRST_WITH_MINOR_COMPATIBILITY: u32 = 11;
 const NODES_SHOWN: usize = 4;
 
 fn has_real_gpu(inventory: &Inventory) -> bool {
-    inventory.gpus.iter().any(|gpu| gpu.source != "--gpu")
-        || inventory.driver.module_version.is_some()
+    inventory.gpus.iter().any(|gpu| !gpu.is_assumed()) || inventory.driver.module_version.is_some()
 }
 
 fn stub(file: &Path, through: Option<&str>, case: Option<StubLoadedCase>) -> Diagnosis {
@@ -253,7 +252,7 @@ pub(super) fn devices(inventory: &Inventory, verdict: &mut Verdict) {
 }
 
 /// Whether a driver for `supported` runs the machine code, though not the PTX, of the newer `needed`.
-pub(super) fn runs_machine_code(supported: &Version, needed: &Version) -> bool {
+pub(crate) fn runs_machine_code(supported: &Version, needed: &Version) -> bool {
     needed.major() == supported.major() && needed.major() >= FIRST_WITH_MINOR_COMPATIBILITY
 }
 

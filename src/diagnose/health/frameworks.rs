@@ -43,19 +43,15 @@ pub(super) fn cudnn(inventory: &Inventory, verdict: &mut Verdict) {
     )));
 }
 
-fn name_of(framework: &Framework) -> String {
-    match &framework.version {
-        Some(version) => format!("{} {version}", framework.name),
-        None => framework.name.clone(),
-    }
-}
-
 pub(super) fn opencv(inventory: &Inventory, verdict: &mut Verdict) {
     let frameworks = inventory.frameworks.iter();
     for opencv in frameworks.filter(|it| it.name == Framework::OPENCV) {
         match opencv.has_cuda {
             Some(true) => targets(inventory, opencv, verdict),
-            Some(false) if !inventory.gpus.is_empty() => verdict.raise(cpu_build(opencv)),
+            // JetPack's own OpenCV has no CUDA, so on a board that is only a fact.
+            Some(false) if !inventory.gpus.is_empty() && !inventory.board.is_tegra() => {
+                verdict.raise(cpu_build(opencv))
+            }
             _ => {}
         }
     }
@@ -64,7 +60,7 @@ pub(super) fn opencv(inventory: &Inventory, verdict: &mut Verdict) {
 /// Few users of OpenCV want its CUDA part.
 fn cpu_build(opencv: &Framework) -> Diagnosis {
     Diagnosis::new(Cause::PythonCpuBuild {
-        product: Some(name_of(opencv)),
+        product: Some(opencv.label()),
         case: Some(PythonCpuBuildCase::Opencv),
     })
     .severity(Severity::Info)
@@ -72,7 +68,7 @@ fn cpu_build(opencv: &Framework) -> Diagnosis {
 }
 
 fn targets(inventory: &Inventory, opencv: &Framework, verdict: &mut Verdict) {
-    let name = name_of(opencv);
+    let name = opencv.label();
     let has = format!(
         "it has code for {}",
         some_of(&opencv.targets, TARGETS_SHOWN)
@@ -118,7 +114,7 @@ pub(super) fn toolkit_for_extensions(inventory: &Inventory, verdict: &mut Verdic
     verdict.raise(
         Diagnosis::new(cause)
             .severity(Severity::Info)
-            .because(format!("{} was built with CUDA {built}", name_of(torch)))
+            .because(format!("{} was built with CUDA {built}", torch.label()))
             .because("this matters only for building extensions"),
     );
 }

@@ -8,15 +8,16 @@ mod frameworks;
 mod gpus;
 mod jetson;
 mod matlab;
+pub(crate) mod requirements;
 mod toolkit;
 
 use super::plan::World;
 use super::remedy::Change;
 use crate::diagnose::cause::CauseId;
-use crate::diagnose::{Diagnosis, Severity};
+use crate::diagnose::{Area, Diagnosis, Severity};
 use crate::observe::inventory::Toolkit;
 
-pub(crate) use driver::too_old as driver_too_old;
+pub(crate) use driver::{runs_machine_code, too_old as driver_too_old};
 
 use super::{Verdict, rule};
 use crate::host::Host;
@@ -27,51 +28,97 @@ use crate::observe::inventory::Subject::{
 
 type Rule = fn(&Inventory, &mut Verdict);
 
-/// Each with what it checks and the parts of the inventory that it reads, in the order in which faults
+/// Each with what it checks, its row of the report and the parts of the inventory that it reads, in the order in which faults
 /// stop a user: no tools, no build, no run.
-const RULES: [(&str, Rule, &[Subject]); 21] = [
-    ("the toolkit", toolkit::presence, &[Toolkits]),
-    ("the toolkit's parts", toolkit::consistency, &[Toolkits]),
-    ("glibc", compiler::glibc, &[Toolkits, System]),
+const RULES: [(&str, Area, Rule, &[Subject]); 21] = [
+    ("the toolkit", Area::Toolkit, toolkit::presence, &[Toolkits]),
+    (
+        "the toolkit's parts",
+        Area::Toolkit,
+        toolkit::consistency,
+        &[Toolkits],
+    ),
+    (
+        "glibc",
+        Area::Compiler,
+        compiler::glibc,
+        &[Toolkits, System],
+    ),
     (
         "the host compiler",
+        Area::Compiler,
         compiler::host_compiler,
         &[Toolkits, Compilers],
     ),
-    ("the GPU target", toolkit::target, &[Toolkits, Driver]),
+    (
+        "the GPU target",
+        Area::Toolkit,
+        toolkit::target,
+        &[Toolkits, Driver],
+    ),
     (
         "the Jetson's packages",
+        Area::Board,
         jetson::packages,
         &[Board, Packages],
     ),
-    ("the driver", driver::presence, &[Driver, Board, System]),
-    ("the visible GPUs", gpus::visibility, &[Driver]),
-    ("the driver's halves", driver::halves, &[Driver]),
-    ("the device files", driver::devices, &[Driver]),
+    (
+        "the driver",
+        Area::Driver,
+        driver::presence,
+        &[Driver, Board, System],
+    ),
+    (
+        "the visible GPUs",
+        Area::Driver,
+        gpus::visibility,
+        &[Driver],
+    ),
+    (
+        "the driver's halves",
+        Area::Driver,
+        driver::halves,
+        &[Driver],
+    ),
+    ("the device files", Area::Driver, driver::devices, &[Driver]),
     (
         "the driver against the toolkit",
+        Area::Driver,
         driver::against_toolkit,
         &[Driver, Toolkits, Board],
     ),
     (
         "L4T against the toolkit",
+        Area::Driver,
         jetson::against_toolkit,
         &[Driver, Toolkits, Board],
     ),
-    ("the container's image", containers::image, &[Board, Driver]),
+    (
+        "the container's image",
+        Area::Containers,
+        containers::image,
+        &[Board, Driver],
+    ),
     (
         "Docker",
+        Area::Containers,
         containers::docker,
         &[Subject::Docker, Board, Driver],
     ),
-    ("the power mode", board::power_mode, &[Board]),
-    ("the ssh environment", jetson::ssh, &[Ssh, Toolkits]),
-    ("memory", jetson::memory, &[System, Board]),
-    ("MATLAB", matlab::all, &[Matlab]),
-    ("cuDNN", frameworks::cudnn, &[Libraries]),
-    ("OpenCV", frameworks::opencv, &[Frameworks]),
+    ("the power mode", Area::Board, board::power_mode, &[Board]),
+    (
+        "the ssh environment",
+        Area::Matlab,
+        jetson::ssh,
+        &[Ssh, Toolkits],
+    ),
+    ("memory", Area::Board, jetson::memory, &[System, Board]),
+    ("MATLAB", Area::Matlab, matlab::all, &[Matlab]),
+    ("cuDNN", Area::Libraries, frameworks::cudnn, &[Libraries]),
+    ("OpenCV", Area::Libraries, frameworks::opencv, &[Frameworks]),
     (
         "the toolkit against PyTorch",
+        Area::Python,
         frameworks::toolkit_for_extensions,
         &[Frameworks, Toolkits],
     ),
@@ -120,7 +167,7 @@ fn combine(verdicts: Vec<(&str, Verdict)>) -> Verdict {
 /// `host` is only told what could not be checked.
 pub(crate) fn check(inventory: &Inventory, host: &Host) -> Verdict {
     let mut verdicts = Vec::new();
-    for (subject, check, parts) in RULES {
+    for (subject, area, check, parts) in RULES {
         if let Some(failed) = parts.iter().find(|part| inventory.failed.contains(part)) {
             host.note_unknown(
                 format!("the check of {subject}"),
@@ -129,7 +176,7 @@ pub(crate) fn check(inventory: &Inventory, host: &Host) -> Verdict {
             continue;
         }
         let verdict = rule::run_with_verdict(host, subject, |verdict| check(inventory, verdict));
-        verdicts.push((subject, verdict));
+        verdicts.push((subject, verdict.in_area(area)));
     }
     if !inventory.is_live() {
         host.note_unknown(

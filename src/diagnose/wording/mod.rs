@@ -43,6 +43,8 @@ fn finding(mut diagnosis: Diagnosis, context: &Context) -> Finding {
             .map(|line| shorten(line, LONGEST_EVIDENCE).into_owned())
             .collect(),
         fixes: fixes::of(&diagnosis),
+        area: diagnosis.area,
+        ignored: false,
     }
 }
 

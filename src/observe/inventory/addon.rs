@@ -60,6 +60,16 @@ pub(crate) struct Addon {
     pub source: String,
 }
 
+impl Addon {
+    /// `cuDNN 9.3.0`.
+    pub(crate) fn label(&self) -> String {
+        match &self.version {
+            Some(version) => format!("{} {version}", self.name),
+            None => self.name.clone(),
+        }
+    }
+}
+
 pub(super) fn discover(machine: &Machine) -> Vec<Addon> {
     let host = &machine.host;
     directories(machine)

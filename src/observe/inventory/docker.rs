@@ -73,6 +73,15 @@ pub(crate) fn inspect(host: &Host) -> Option<Docker> {
 }
 
 impl Docker {
+    pub(crate) fn in_words(&self) -> &'static str {
+        match self.knows_nvidia_runtime {
+            Some(true) if self.is_nvidia_default => "with NVIDIA's runtime as the default",
+            Some(true) => "with NVIDIA's runtime",
+            _ if self.has_nvidia_toolkit => "with NVIDIA's container toolkit",
+            _ => "without NVIDIA's container toolkit",
+        }
+    }
+
     /// The daemon also takes them as options, in its service's file.
     fn read_runtimes(&mut self, host: &Host, settings: &Value) {
         let files = SERVICE_FILES.iter().flat_map(|pattern| host.glob(pattern));

@@ -65,6 +65,14 @@ impl Framework {
     /// The system's. A wheel's is "OpenCV for Python".
     pub(crate) const OPENCV: &str = "OpenCV";
 
+    /// `PyTorch 2.8.0`.
+    pub(crate) fn label(&self) -> String {
+        match &self.version {
+            Some(version) => format!("{} {version}", self.name),
+            None => self.name.clone(),
+        }
+    }
+
     fn of_package(environment: &Environment, package: &Package) -> Self {
         let path = package.site.join(&package.module);
         let record = package.distribution(environment).map(|it| &it.record);

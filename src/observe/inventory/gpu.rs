@@ -31,6 +31,11 @@ pub(crate) struct Gpu {
 
 impl Gpu {
     /// Whether the driver itself lists it, and so works with it.
+    /// Whether only `--gpu` names it, so that it need not be in this machine.
+    pub(crate) fn is_assumed(&self) -> bool {
+        self.source == "--gpu"
+    }
+
     pub(crate) fn is_from_nvml(&self) -> bool {
         self.source == NVML
     }

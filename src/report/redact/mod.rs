@@ -14,7 +14,9 @@ use crate::host::{Host, system};
 use names::Names;
 
 /// Fields with a fixed set of values.
-const FIXED_FIELDS: [&str; 12] = [
+const FIXED_FIELDS: [&str; 14] = [
+    "area",
+    "created",
     "id",
     "severity",
     "kind",

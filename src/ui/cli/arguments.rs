@@ -1,9 +1,8 @@
 use clap::{ArgAction, Args, ColorChoice, Parser, Subcommand};
 
 use crate::base::{Capability, PathBuf};
-use crate::diagnose::Severity;
 use crate::diagnose::listing::Filter;
-use crate::ui::commands::FixOptions;
+use crate::ui::commands::{DoctorOptions, FixOptions, Stamp};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -29,13 +28,26 @@ Exit status: 0 no error was found; 1 at least one; 2 wrong usage or unreadable i
 pub(super) struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,
-    /// Skip the probes: only inventory and checks
-    #[arg(long)]
-    pub no_probes: bool,
+    #[command(flatten)]
+    pub doctor: DoctorOptions,
     #[command(flatten)]
     pub machine: MachineOptions,
     #[command(flatten)]
     pub output: OutputOptions,
+    #[command(flatten)]
+    pub stamp: Stamp,
+}
+
+impl Arguments {
+    /// The doctor's options may stand before its name and after it.
+    pub(super) fn doctor_options(&self) -> DoctorOptions {
+        let mut options = self.doctor.clone();
+        if let Some(Command::Doctor(later)) = &self.command {
+            options.no_probes |= later.no_probes;
+            options.require.extend(later.require.iter().cloned());
+        }
+        options
+    }
 }
 
 #[derive(Args, Clone)]
@@ -67,6 +79,9 @@ pub(super) struct OutputOptions {
     /// Print a short, redacted post for a forum or an issue
     #[arg(long, global = true, conflicts_with = "tui")]
     pub markdown: bool,
+    /// Add to the health report the whole inventory, each check, and each finding's id and other fixes
+    #[arg(long, global = true)]
+    pub details: bool,
     /// Open the terminal UI, where a build or a program runs live
     #[arg(long, global = true, conflicts_with = "output")]
     pub tui: bool,
@@ -85,9 +100,6 @@ pub(super) struct OutputOptions {
     /// Draw the terminal UI without Unicode, as on a serial console
     #[arg(long, global = true)]
     pub ascii: bool,
-    /// The mildest finding that makes the exit status 1
-    #[arg(long, global = true, value_name = "SEVERITY", default_value = "error")]
-    pub fail_on: Severity,
     /// Tell on standard error what is run and why a candidate is dropped; -vv also tells what was found in order
     #[arg(short, long, global = true, action = ArgAction::Count, conflicts_with = "tui")]
     pub verbose: u8,
@@ -95,6 +107,11 @@ pub(super) struct OutputOptions {
 
 #[derive(Subcommand)]
 pub(super) enum Command {
+    /// Check this machine, as cudoctor does with no command
+    #[command(
+        after_help = "Examples:\n  cudoctor doctor\n  cudoctor doctor --json --require gpu --require 'cuda>=12.2'"
+    )]
+    Doctor(DoctorOptions),
     /// What objects, libraries and programs export and miss, on host and device, and who has the rest
     #[command(
         after_help = "Examples:\n  cudoctor symbols --missing main.o libsolver.a\n  cudoctor symbols --targets app --gpu sm_87"
@@ -169,9 +186,14 @@ pub(super) enum Command {
         /// A report in JSON, or - for standard input
         report: PathBuf,
     },
-    /// What differs between the machines of two saved reports
-    #[command(after_help = "Example:\n  cudoctor diff pc.json jetson.json")]
-    Diff { a: PathBuf, b: PathBuf },
+    /// What differs between the machines of saved reports; of more than two, equal ones are grouped
+    #[command(
+        after_help = "Examples:\n  cudoctor diff pc.json jetson.json\n  cudoctor diff fleet/*.json"
+    )]
+    Diff {
+        #[arg(required = true, num_args = 2.., value_name = "REPORT")]
+        reports: Vec<PathBuf>,
+    },
     /// The catalogue of findings, or one entry in full
     #[command(after_help = "Example:\n  cudoctor checks link.library-order")]
     Checks { id: Option<String> },

@@ -56,6 +56,12 @@ fn execute(arguments: Arguments) -> commands::Result<u8> {
     if let Some(text) = arguments.command.as_ref().and_then(reference_text) {
         return output::print(|out| out.write_all(&text)).map(|()| 0);
     }
+    let is_doctor = matches!(arguments.command, None | Some(Command::Doctor(_)));
+    if !is_doctor && !arguments.doctor.require.is_empty() {
+        return Err(Error::Usage(
+            "--require is an option of the health report, so give it without a command".into(),
+        ));
+    }
     start_log(arguments.output.verbose);
     cleanup::watch_signals()?;
     let document = show_report(&arguments)?;
@@ -119,6 +125,7 @@ fn browse(arguments: &Arguments, machine: &Machine, writer: Writer) -> commands:
         machine: Arc::new(move || options.machine().unwrap_or_default()),
         writer: writer.clone(),
         theme: arguments.output.theme(&Host::live()),
+        stamp: arguments.stamp.clone(),
     };
     let mut left = session.show(start_of(arguments, machine)?)?;
     for step in &left.steps {
@@ -126,6 +133,9 @@ fn browse(arguments: &Arguments, machine: &Machine, writer: Writer) -> commands:
     }
     for report in [&left.document.report].into_iter().chain(&left.explained) {
         output::print(|out| writer.write_findings(out, report))?;
+    }
+    if let Some(advice) = &left.advice {
+        say(advice);
     }
     if let Some(offer) = left.offer {
         settle(offer, left.keeps_repair, &mut left.document)?;
@@ -136,9 +146,7 @@ fn browse(arguments: &Arguments, machine: &Machine, writer: Writer) -> commands:
 /// The TUI does slow work itself, so that it can show it as it goes.
 fn start_of(arguments: &Arguments, machine: &Machine) -> commands::Result<Start> {
     let task = match &arguments.command {
-        None => Task::Doctor {
-            with_probes: !arguments.no_probes,
-        },
+        None | Some(Command::Doctor(_)) => Task::Doctor(arguments.doctor_options()),
         Some(Command::Fix(options)) => Task::Fix(options.clone()),
         Some(Command::Build { words, no_trace }) => Task::Build {
             words: words.clone(),
@@ -148,7 +156,8 @@ fn start_of(arguments: &Arguments, machine: &Machine) -> commands::Result<Start>
         Some(Command::Run { words }) => Task::Run(words.clone()),
         Some(Command::Explain { log, log_only }) => {
             let log = read_log(log)?;
-            let report = commands::explain(machine, &log, *log_only);
+            let mut report = commands::explain(machine, &log, *log_only);
+            arguments.stamp.put_on(&mut report);
             return Ok(Start::Explained(report.into(), log.text));
         }
         Some(_) => return Ok(Start::Finished(make_report(arguments, machine)?.into())),
@@ -164,7 +173,8 @@ fn fix(
     writer: &Writer,
 ) -> commands::Result<Document> {
     let may_ask = Offer::is_possible() && arguments.output.is_text_on_screen();
-    let (report, offer) = commands::fix(machine, options, may_ask, &progress)?;
+    let (mut report, offer) = commands::fix(machine, options, may_ask, &progress)?;
+    arguments.stamp.put_on(&mut report);
     let mut document = Document::from(report);
     arguments.output.write(writer, &document)?;
     if let Some(offer) = offer {
@@ -196,7 +206,7 @@ fn progress(what: &str) {
 }
 
 fn make_report(arguments: &Arguments, machine: &Machine) -> commands::Result<Document> {
-    let report = match &arguments.command {
+    let mut report = match &arguments.command {
         Some(Command::Symbols { files, filter }) => {
             let filter = Filter {
                 leaves_mangled: arguments.output.is_plain_text(arguments.command.as_ref())?,
@@ -216,21 +226,22 @@ fn make_report(arguments: &Arguments, machine: &Machine) -> commands::Result<Doc
         }
         Some(Command::Env) => commands::env(machine),
         Some(Command::View { report }) => return commands::view(report),
-        Some(Command::Diff { a, b }) => commands::diff(a, b)?,
+        Some(Command::Diff { reports }) => commands::diff(reports)?,
         Some(Command::Checks { id }) => commands::checks(id.as_deref())?,
-        _ => doctor(machine, !arguments.no_probes),
+        _ => doctor(machine, &arguments.doctor_options()),
     };
+    arguments.stamp.put_on(&mut report);
     Ok(report.into())
 }
 
-fn doctor(machine: &Machine, with_probes: bool) -> Report {
+fn doctor(machine: &Machine, options: &commands::DoctorOptions) -> Report {
     let announced = Once::new();
     let announce = |_| {
         if io::stderr().is_terminal() {
             announced.call_once(|| say("building the probes..."));
         }
     };
-    commands::doctor(machine, with_probes, &announce)
+    commands::doctor(machine, options, &announce)
 }
 
 fn exit_status(arguments: &Arguments, report: &Report) -> commands::Result<u8> {
@@ -241,11 +252,12 @@ fn exit_status(arguments: &Arguments, report: &Report) -> commands::Result<u8> {
             }
         }
     }
-    let fails = report
-        .findings
-        .iter()
-        .any(|finding| finding.severity <= arguments.output.fail_on);
-    Ok(fails.into())
+    if let (Some(Command::Diff { .. }), Some(_), Some(first)) =
+        (&arguments.command, &report.fleet, report.unknown.first())
+    {
+        return Err(Error::Usage(first.why.clone()));
+    }
+    Ok(arguments.stamp.fails(report).into())
 }
 
 impl MachineOptions {

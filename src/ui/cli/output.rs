@@ -47,7 +47,7 @@ impl OutputOptions {
         }
         let is_browsed = match command {
             Some(Command::Symbols { filter, .. }) => !filter.targets,
-            None | Some(Command::View { .. }) => true,
+            None | Some(Command::Doctor(_) | Command::View { .. }) => true,
             // With these two there is nothing to decide, and scripts use them.
             Some(Command::Fix(options)) => {
                 !options.apply && !options.undo && commands::Offer::is_possible()
@@ -55,10 +55,12 @@ impl OutputOptions {
             Some(_) => false,
         };
         // A log on standard error would write over the screen.
-        Ok(
-            self.tui
-                || (is_browsed && has_terminal && self.format().is_none() && self.verbose == 0),
-        )
+        Ok(self.tui
+            || (is_browsed
+                && has_terminal
+                && self.format().is_none()
+                && self.verbose == 0
+                && !self.details))
     }
 
     pub(super) fn theme(&self, here: &Host) -> Theme {
@@ -92,6 +94,7 @@ impl OutputOptions {
         };
         Writer {
             redacts,
+            has_details: self.details,
             redactor,
             has_colour: self.theme(here).has_colour,
         }

@@ -1,15 +1,29 @@
-//! `cudoctor` with no command.
+//! `cudoctor doctor`, which is also what `cudoctor` does with no command.
 
 use crate::diagnose::context::Context;
-use crate::diagnose::{Verdict, fold, health, python, rule, wording};
+use crate::diagnose::health::requirements::{self, Requirement};
+use crate::diagnose::{Area, Verdict, fold, health, python, rule, wording};
 use crate::observe::inventory::Machine;
 use crate::prove::probe::{self, Probe};
-use crate::report::Report;
+use crate::report::{Report, Summary};
+
+#[derive(clap::Args, Clone, Default)]
+pub(crate) struct DoctorOptions {
+    /// Skip the probes: only inventory and checks
+    #[arg(long)]
+    pub no_probes: bool,
+    /// Report an error unless the machine has this, as in 'cuda>=12.2' or tensorrt; may be repeated
+    ///
+    /// The names are gpu, driver, cuda, jetpack, l4t, gcc, cmake, cudnn, tensorrt, nccl, opencv, torch and matlab.
+    /// Put it in quotes, or the shell takes the > for a redirection.
+    #[arg(long, value_name = "NAME[>=VERSION]")]
+    pub require: Vec<Requirement>,
+}
 
 /// The health report. `update` gets what is known so far whenever a probe ends.
 pub(crate) fn doctor(
     machine: &Machine,
-    with_probes: bool,
+    options: &DoctorOptions,
     update: &(dyn Fn(Report) + Sync),
 ) -> Report {
     // The imports are modelled while the inventory waits for the driver.
@@ -19,18 +33,30 @@ pub(crate) fn doctor(
         (machine.inventory(), of_python.join().unwrap_or_default())
     });
     let mut verdict = health::check(&inventory, &machine.host);
-    verdict.append(of_python);
+    verdict.append(of_python.in_area(Area::Python));
+    verdict.append(requirements::check(&inventory, &options.require));
     let context = Context::of_machine(machine);
     let unknown = machine.host.take_unknown();
-    let report = |verdict: Verdict, probes: Option<Vec<Probe>>| Report {
-        findings: wording::findings(fold(verdict.diagnoses), &context),
-        passed: verdict.passed,
-        unknown: unknown.clone(),
-        inventory: Some(inventory.clone()),
-        probes,
-        ..Report::of("doctor")
+    let report = |mut verdict: Verdict, probes: Option<Vec<Probe>>| {
+        for diagnosis in &mut verdict.diagnoses {
+            diagnosis
+                .area
+                .get_or_insert(Area::of_id(diagnosis.cause.id().as_str()));
+        }
+        // The checks that have no area by now are the probes' own.
+        let verdict = verdict.in_area(Area::Probes);
+        let mut report = Report {
+            findings: wording::findings(fold(verdict.diagnoses), &context),
+            passed: verdict.passed,
+            unknown: unknown.clone(),
+            inventory: Some(inventory.clone()),
+            probes,
+            ..Report::of("doctor")
+        };
+        report.summary = Summary::of(&report);
+        report
     };
-    if !with_probes || !inventory.is_live() {
+    if options.no_probes || !inventory.is_live() {
         return report(verdict, None);
     }
     let from_tables = verdict.clone();

@@ -253,5 +253,6 @@ fn passed(title: &str, evidence: Vec<String>) -> Passed {
     Passed {
         title: title.into(),
         evidence,
+        area: None,
     }
 }

@@ -6,17 +6,19 @@ mod env;
 mod files;
 mod fix;
 mod run;
+mod stamp;
 mod texts;
 mod toolchain;
 
 use std::io;
 
 pub(crate) use checks::checks;
-pub(crate) use doctor::doctor;
+pub(crate) use doctor::{DoctorOptions, doctor};
 pub(crate) use env::env;
 pub(crate) use files::{load, symbols, which};
 pub(crate) use fix::{FixOptions, Offer, fix};
 pub(crate) use run::run;
+pub(crate) use stamp::Stamp;
 pub(crate) use texts::{diff, explain, log_from, read_log, view};
 pub(crate) use toolchain::{build, link};
 

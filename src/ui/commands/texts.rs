@@ -4,14 +4,18 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 
+use itertools::Itertools;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use rayon::prelude::*;
 
 use super::{Result, about, bad_input, checked, worded};
-use crate::base::{Path, Unknown};
+use crate::base::{Path, PathBuf, Unknown};
 use crate::diagnose::context::Context;
 use crate::diagnose::log::{self, Log};
 use crate::observe::inventory::Machine;
-use crate::report::{self, Document, Report};
+use crate::report::{self, Document, Fleet, Member, Report};
+
+const ONLY_DOCTOR_HAS_INVENTORY: &str = "only the report of plain `cudoctor` has an inventory";
 
 pub(crate) fn read_log(path: &Path) -> Result<Log> {
     log_from(open(path)?, path)
@@ -57,7 +61,38 @@ pub(crate) fn view(path: &Path) -> Result<Document> {
     Document::open(open(path)?).map_err(about::<report::OpenError>(path))
 }
 
-pub(crate) fn diff(a: &Path, b: &Path) -> Result<Report> {
+pub(crate) fn diff(paths: &[PathBuf]) -> Result<Report> {
+    match paths {
+        [a, b] => diff_of_two(a, b),
+        _ => diff_of_many(paths),
+    }
+}
+
+/// A machine that was down leaves an empty report, which must not hide the other thousand.
+fn diff_of_many(paths: &[PathBuf]) -> Result<Report> {
+    let read = |path: &PathBuf| {
+        let report = view(path)?.report;
+        match report.inventory {
+            Some(_) => Ok(Member::of(path.as_str(), &report)),
+            None => Err(bad_input(path, ONLY_DOCTOR_HAS_INVENTORY)),
+        }
+    };
+    let results: Vec<Result<Member>> = paths.par_iter().map(read).collect();
+    let (members, mut failures): (Vec<_>, Vec<_>) = results.into_iter().partition_result();
+    if members.is_empty() {
+        return Err(failures.remove(0));
+    }
+    Ok(Report {
+        fleet: Some(Fleet::of(&members)),
+        unknown: failures
+            .iter()
+            .map(|why| Unknown::new("a machine that is left out", why))
+            .collect(),
+        ..Report::of("diff")
+    })
+}
+
+fn diff_of_two(a: &Path, b: &Path) -> Result<Report> {
     let (first, second) = (view(a)?, view(b)?);
     let mut report = Report::of("diff");
     report.diff = Some(report::compare(
@@ -68,7 +103,7 @@ pub(crate) fn diff(a: &Path, b: &Path) -> Result<Report> {
         if document.report.inventory.is_none() {
             report.unknown.push(Unknown::new(
                 format!("the machine of {path}"),
-                "only the report of plain `cudoctor` has an inventory",
+                ONLY_DOCTOR_HAS_INVENTORY,
             ));
         }
     }

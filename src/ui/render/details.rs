@@ -29,6 +29,8 @@ pub(crate) fn details(report: &Report) -> Option<(&'static str, Vec<Line>)> {
         Some(("Providers", answers(found)))
     } else if let Some(found) = &report.diff {
         Some(("Differences", comparison(found)))
+    } else if let Some(found) = &report.fleet {
+        Some(("Differences", super::fleet::lines(found)))
     } else if let Some(found) = &report.checks {
         Some(("Checks", checks(found)))
     } else {

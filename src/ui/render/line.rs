@@ -44,8 +44,10 @@ impl Line {
     }
 
     pub(crate) fn add(mut self, ink: Ink, text: impl AsRef<str>) -> Self {
-        self.spans
-            .push((ink, printable(text.as_ref()).into_owned()));
+        if !text.as_ref().is_empty() {
+            self.spans
+                .push((ink, printable(text.as_ref()).into_owned()));
+        }
         self
     }
 

@@ -1,13 +1,14 @@
-//! The inventory as rows, and the diagram of what fits with what.
-
-use std::fmt::Display;
+//! The inventory as rows.
 
 use itertools::Itertools;
+use strum::VariantArray;
 
 use super::{Ink, Line};
-use crate::base::text::{gibibytes, some_of};
-use crate::diagnose::{Finding, Severity};
-use crate::observe::inventory::{Inventory, LibraryState, Selection, Toolkit, is_cxx_compiler};
+use crate::base::text::{after, gibibytes, joined, some_of};
+use crate::diagnose::Area;
+use crate::observe::inventory::{
+    Framework, Inventory, LibraryState, Selection, Toolkit, is_cxx_compiler,
+};
 
 // How much of each list is named, so that a row stays near one line.
 const MISSING_PARTS_SHOWN: usize = 3;
@@ -19,14 +20,6 @@ pub(crate) struct Row {
     pub value: String,
     /// Where it was learnt.
     pub source: String,
-}
-
-fn joined<const N: usize>(parts: [Option<String>; N]) -> String {
-    parts.into_iter().flatten().join(", ")
-}
-
-fn after(word: &str, value: &Option<impl Display>) -> Option<String> {
-    value.as_ref().map(|value| format!("{word}{value}"))
 }
 
 /// `Jetson AGX Orin`, `JetPack 6.2`, `CUDA 12.6`, `sm_87`.
@@ -111,17 +104,36 @@ fn driver(inventory: &Inventory) -> String {
 }
 
 pub(crate) fn rows(inventory: &Inventory) -> Vec<Row> {
+    Area::VARIANTS
+        .iter()
+        .flat_map(|area| rows_of(*area, inventory))
+        .collect()
+}
+
+pub(crate) fn rows_of(area: Area, inventory: &Inventory) -> Vec<Row> {
     let mut rows = Rows::default();
-    rows.add_system(inventory);
-    rows.add_board(inventory);
-    rows.add_gpus(inventory);
-    rows.add("Driver", driver(inventory), &inventory.driver.source);
-    rows.add_toolkits(inventory);
-    rows.add_libraries(inventory);
-    rows.add_tools(inventory);
-    rows.add_docker(inventory);
-    rows.add_matlab(inventory);
-    rows.add_frameworks(inventory);
+    let is_of_system = |it: &&Framework| it.name == Framework::OPENCV;
+    match area {
+        Area::Board => {
+            rows.add_system(inventory);
+            rows.add_board(inventory);
+            rows.add_gpus(inventory);
+        }
+        Area::Driver => rows.add("Driver", driver(inventory), &inventory.driver.source),
+        Area::Toolkit => rows.add_toolkits(inventory),
+        Area::Compiler => rows.add_tools(inventory),
+        Area::Libraries => {
+            rows.add_libraries(inventory);
+            rows.add_frameworks(inventory.frameworks.iter().filter(is_of_system));
+        }
+        Area::Python => {
+            rows.add_python(inventory);
+            rows.add_frameworks(inventory.frameworks.iter().filter(|it| !is_of_system(it)));
+        }
+        Area::Containers => rows.add_docker(inventory),
+        Area::Matlab => rows.add_matlab(inventory),
+        Area::Probes => {}
+    }
     rows.0
 }
 
@@ -208,8 +220,7 @@ impl Rows {
 
     fn add_libraries(&mut self, inventory: &Inventory) {
         for addon in &inventory.libraries {
-            let version = after("", &addon.version).unwrap_or_default();
-            let about = format!("{} {version} in {}", addon.name, addon.path);
+            let about = format!("{} in {}", addon.label(), addon.path);
             self.add("Library", about, &addon.source);
         }
     }
@@ -242,16 +253,9 @@ impl Rows {
     }
 
     fn add_docker(&mut self, inventory: &Inventory) {
-        let Some(docker) = &inventory.docker else {
-            return;
-        };
-        let about = match docker.knows_nvidia_runtime {
-            Some(true) if docker.is_nvidia_default => "NVIDIA's runtime is the default",
-            Some(true) => "knows NVIDIA's runtime",
-            _ if docker.has_nvidia_toolkit => "with NVIDIA's container toolkit",
-            _ => "without NVIDIA's container toolkit",
-        };
-        self.add("Docker", about.into(), &docker.source);
+        if let Some(docker) = &inventory.docker {
+            self.add("Docker", docker.in_words().into(), &docker.source);
+        }
     }
 
     fn add_matlab(&mut self, inventory: &Inventory) {
@@ -274,7 +278,7 @@ impl Rows {
         }
     }
 
-    fn add_frameworks(&mut self, inventory: &Inventory) {
+    fn add_python(&mut self, inventory: &Inventory) {
         if let Some(python) = &inventory.python {
             let about = joined([
                 after("", &python.version),
@@ -291,9 +295,11 @@ impl Rows {
                 "the wheels' records",
             );
         }
-        for framework in &inventory.frameworks {
-            let version = framework.version.as_deref().unwrap_or_default();
-            let mut about = vec![format!("{} {version}", framework.name)];
+    }
+
+    fn add_frameworks<'f>(&mut self, frameworks: impl Iterator<Item = &'f Framework>) {
+        for framework in frameworks {
+            let mut about = vec![framework.label()];
             match (framework.has_cuda, &framework.cuda) {
                 (Some(true), Some(cuda)) => about.push(format!("CUDA {cuda}")),
                 (Some(true), None) => about.push("with CUDA".into()),
@@ -309,75 +315,20 @@ impl Rows {
     }
 }
 
-pub(crate) fn lines(inventory: &Inventory, with_sources: bool) -> Vec<Line> {
-    let line = |row: Row| {
-        let line = Line::of(2, Ink::Strong, format!("{:12}", row.label)).add(Ink::Plain, row.value);
-        if with_sources && !row.source.is_empty() {
-            line.add(Ink::Faint, format!("  [{}]", row.source))
-        } else {
-            line
-        }
-    };
-    rows(inventory).into_iter().map(line).collect()
-}
-
-/// Each pair that must fit, with the findings that say it does not.
-pub(crate) fn fit(inventory: &Inventory, findings: &[Finding]) -> Vec<Line> {
-    let gpu = inventory
-        .capability()
-        .map(|gpu| format!("GPU {}", gpu.target()));
-    let driver = after("driver for ", &inventory.driver.cuda)
-        .or(after("driver ", &inventory.driver.version));
-    let toolkit = inventory.toolkit().map(Toolkit::label);
-    let compiler = inventory.host_compiler().map(|tool| tool.label());
-    let matlab = inventory
-        .matlab
-        .first()
-        .map(|matlab| format!("MATLAB {}", matlab.release));
-    let driver_faults = [
-        "driver.missing",
-        "driver.version-mismatch",
-        "driver.stub-loaded",
-        "driver.no-permission",
-    ];
-    let mex_faults = ["matlab.unsupported-compiler", "matlab.bundled-libstdcxx"];
-    let pairs: [(_, _, &[&str]); 7] = [
-        (&gpu, &driver, &driver_faults),
-        (
-            &driver,
-            &toolkit,
-            &["driver.too-old", "jetson.l4t-mismatch"],
-        ),
-        (&toolkit, &gpu, &["arch.unsupported"]),
-        (&toolkit, &compiler, &["compiler."]),
-        (&matlab, &toolkit, &["matlab.toolkit-mismatch"]),
-        (&matlab, &compiler, &mex_faults),
-        (&matlab, &gpu, &["matlab.gpu-too-new"]),
-    ];
-    let mut lines = Vec::new();
-    for (left, right, ids) in pairs {
-        if let (Some(left), Some(right)) = (left, right) {
-            lines.push(pair(left, right, first_fault(findings, ids)));
+impl Row {
+    pub(crate) fn line(&self, with_source: bool) -> Line {
+        let line =
+            Line::of(2, Ink::Strong, format!("{:12}", self.label)).add(Ink::Plain, &self.value);
+        match with_source && !self.source.is_empty() {
+            true => line.add(Ink::Faint, format!("  [{}]", self.source)),
+            false => line,
         }
     }
-    lines
 }
 
-/// The first error or warning whose id begins with one of `ids`.
-fn first_fault<'a>(findings: &'a [Finding], ids: &[&str]) -> Option<&'a Finding> {
-    findings.iter().find(|finding| {
-        finding.severity != Severity::Info && ids.iter().any(|id| finding.id.starts_with(id))
-    })
-}
-
-fn pair(left: &str, right: &str, fault: Option<&Finding>) -> Line {
-    let (ink, joint) = match fault.map(|finding| finding.severity) {
-        Some(Severity::Error) => (Ink::Error, " ==/ /== "),
-        Some(_) => (Ink::Warning, " === ! = "),
-        None => (Ink::Good, " ======= "),
-    };
-    Line::of(2, Ink::Plain, format!("{left:>16}"))
-        .add(ink, joint)
-        .add(Ink::Plain, format!("{right:17}"))
-        .add(ink, fault.map_or("fits", |finding| &finding.id))
+pub(crate) fn lines(inventory: &Inventory, with_sources: bool) -> Vec<Line> {
+    rows(inventory)
+        .iter()
+        .map(|row| row.line(with_sources))
+        .collect()
 }

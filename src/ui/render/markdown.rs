@@ -5,14 +5,14 @@ use std::io::{self, Write};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Ink, Line, machine, parts, symbols};
+use super::{Ink, Line, machine, overview, parts, symbols};
 use crate::base::text::printable;
 use crate::base::{Unknown, regex};
 use crate::diagnose::listing::{File, SymbolStatus};
 use crate::diagnose::{Finding, Fix};
 use crate::observe::inventory::Inventory;
 use crate::prove::probe::{Probe, Status};
-use crate::report::{CheckEntry, Redactor, Report};
+use crate::report::{CheckEntry, Redactor, Report, Summary};
 
 /// About one screen for each file, so that a post stays readable.
 const MOST_SYMBOLS: usize = 40;
@@ -85,21 +85,23 @@ fn code(lines: &[Line]) -> String {
     fenced(lines.iter().map(Line::plain), "")
 }
 
-fn finding(finding: &Finding) -> String {
+/// `name` stands between its severity and its title.
+fn finding(finding: &Finding, name: &str) -> String {
     let head = format!(
-        "**{}** {}: {}",
-        finding.severity,
-        escaped(&finding.id),
+        "**{}**{name}: {}",
+        overview::severity(finding),
         escaped(&finding.title)
     );
-    let mut lines = vec![head, String::new()];
-    for line in &finding.evidence {
-        lines.push(format!("- {}", escaped(line)));
-    }
-    if let Some(first) = finding.fixes.first() {
-        lines.push(fix(first));
-    }
-    lines.join("\n")
+    let evidence = finding
+        .evidence
+        .iter()
+        .map(|line| format!("- {}", escaped(line)));
+    let fixes = overview::main_fixes(finding).iter().map(fix);
+    [head, String::new()]
+        .into_iter()
+        .chain(evidence)
+        .chain(fixes)
+        .join("\n")
 }
 
 fn fix(fix: &Fix) -> String {
@@ -204,20 +206,55 @@ fn unknown(unknown: &Unknown) -> String {
     )
 }
 
+/// The overview as a table, the findings, and the rest folded away.
+fn health_post(report: &Report, inventory: &Inventory, summary: &Summary) -> Vec<String> {
+    let title = overview::title(report, inventory).join(", ");
+    let rows = summary.shown().map(|row| {
+        let name = overview::name(row.id, inventory);
+        format!("| {name} | {} | {} |", row.status, escaped(&row.text))
+    });
+    let mut blocks = vec![
+        format!(
+            "**cudoctor {}**: {}",
+            escaped(&report.cudoctor_version),
+            escaped(&title)
+        ),
+        format!("**{}**", escaped(&summary.verdict)),
+        ["| Area | Status | Found |\n|---|---|---|".into()]
+            .into_iter()
+            .chain(rows)
+            .join("\n"),
+    ];
+    blocks.extend(report.findings.iter().map(|it| finding(it, "")));
+    blocks.push("<details><summary>Details</summary>".into());
+    blocks.push(inventory_table(inventory));
+    blocks.extend(report.probes.as_deref().map(probe_summary));
+    let ids = report
+        .findings
+        .iter()
+        .map(|it| format!("- {}: {}", it.severity, escaped(&it.id)));
+    blocks.push(ids.chain(report.unknown.iter().map(unknown)).join("\n"));
+    blocks.push("</details>".into());
+    blocks.retain(|block| !block.is_empty());
+    blocks
+}
+
 fn post(Post { report, listings }: &Post) -> Vec<String> {
+    if let (Some(inventory), Some(summary)) = (&report.inventory, Summary::of(report)) {
+        return health_post(report, inventory, &summary);
+    }
     let mut blocks = vec![format!(
         "**cudoctor {} {}**: {}",
         escaped(&report.cudoctor_version),
         escaped(&report.command),
         parts::tally(report).plain().replace("  ", ", ")
     )];
-    if let Some(inventory) = &report.inventory {
-        blocks.push(inventory_table(inventory));
-    }
-    if let Some(probes) = &report.probes {
-        blocks.push(probe_summary(probes));
-    }
-    blocks.extend(report.findings.iter().map(finding));
+    blocks.extend(
+        report
+            .findings
+            .iter()
+            .map(|it| finding(it, &format!(" {}", escaped(&it.id)))),
+    );
     if let Some((_, lines)) = parts::details(report) {
         blocks.push(code(&lines));
     }

@@ -1,21 +1,24 @@
 //! A report as text, JSON or Markdown.
 
 mod details;
+mod fleet;
 mod line;
 pub(crate) mod machine;
 mod markdown;
+pub(crate) mod overview;
 pub(crate) mod parts;
 mod paths;
+pub(crate) mod script;
 pub(crate) mod symbols;
 mod text;
 
 use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
 
 pub(crate) use line::{Ink, Line};
 
 use crate::base::Path;
+use crate::host::replace_file;
 use crate::report::{Document, Redactor, Report};
 
 /// The size of a pipe's buffer, so that a long listing takes few system calls.
@@ -26,6 +29,8 @@ pub(crate) enum Format {
     Text,
     Json,
     Markdown,
+    /// The fixes alone, for a shell.
+    Script,
 }
 
 impl Format {
@@ -45,6 +50,8 @@ pub(crate) struct Writer {
     pub redacts: Option<bool>,
     pub redactor: Redactor,
     pub has_colour: bool,
+    /// Whether a health report in text has more than its overview and first fixes.
+    pub has_details: bool,
 }
 
 impl Writer {
@@ -63,7 +70,8 @@ impl Writer {
         };
         let mut out = BufWriter::with_capacity(BUFFER_SIZE, out);
         match format {
-            Format::Text => text::write(&mut out, &whole()?.report, self.has_colour)?,
+            Format::Text => text::write(&mut out, &whole()?.report, self)?,
+            Format::Script => script::write(&mut out, &whole()?.report, document.is_saved())?,
             Format::Json => whole()?.write_json(&mut out)?,
             Format::Markdown => markdown::write(&mut out, &document.report, redactor)?,
         }
@@ -76,7 +84,7 @@ impl Writer {
         if self.redacts == Some(true) {
             document = self.redactor.redact(&document)?;
         }
-        text::write_findings(out, &document.report, self.has_colour)
+        text::write_findings(out, &document.report, self)
     }
 
     /// Replaces the file in one step, so that a failure leaves an existing one intact.
@@ -85,33 +93,6 @@ impl Writer {
             has_colour: false,
             ..self.clone()
         };
-        let existing = path.metadata().ok();
-        // Renaming would replace a device, a read-only file or a dangling link, not write to it.
-        let writes_in_place = match &existing {
-            Some(found) => !found.is_file() || found.permissions().readonly(),
-            None => path.is_symlink(),
-        };
-        if writes_in_place {
-            return plain.write(&mut std::fs::File::create(path)?, document, format);
-        }
-        let real = path
-            .canonicalize_utf8()
-            .unwrap_or_else(|_| Path::new(".").join(path));
-        let permissions = existing.map_or(std::fs::Permissions::from_mode(0o666), |found| {
-            found.permissions()
-        });
-        let draft = tempfile::Builder::new()
-            .prefix(".cudoctor-")
-            .permissions(permissions)
-            .tempfile_in(real.parent().unwrap_or(&real));
-        let mut draft = draft.map_err(|why| match why.kind() {
-            io::ErrorKind::NotFound => io::Error::other("its directory does not exist"),
-            kind => kind.into(),
-        })?;
-        plain.write(draft.as_file_mut(), document, format)?;
-        draft
-            .persist(&real)
-            .map(drop)
-            .map_err(|failure| failure.error)
+        replace_file(path, |file| plain.write(file, document, format))
     }
 }

@@ -68,13 +68,25 @@ fn fix(fix: &Fix, is_first: bool, title: &str, shown: &mut Shown) -> Vec<Line> {
         );
         shown.0.push((fix.commands.clone(), title.into()));
     }
-    if let Some(snippet) = &fix.snippet {
-        if let Some(place) = &fix.snippet_for {
-            lines.push(Line::of(2, Ink::Faint, format!("in {place}")));
-        }
-        lines.extend(snippet.lines().map(|line| Line::of_snippet(4, line)));
-    }
+    lines.extend(snippet(fix, 2));
     lines
+}
+
+pub(super) fn snippet(fix: &Fix, indent: usize) -> Vec<Line> {
+    let Some(snippet) = &fix.snippet else {
+        return Vec::new();
+    };
+    let place = fix
+        .snippet_for
+        .iter()
+        .map(|place| Line::of(indent, Ink::Faint, format!("in {place}")));
+    place
+        .chain(
+            snippet
+                .lines()
+                .map(|line| Line::of_snippet(indent + 2, line)),
+        )
+        .collect()
 }
 
 pub(crate) fn finding_body(finding: &Finding, shown: &mut Shown) -> Vec<Line> {
@@ -98,6 +110,7 @@ pub(crate) fn finding_head(finding: &Finding) -> Line {
         finding.severity.into(),
         format!("{}[{}]", finding.severity, finding.id),
     )
+    .add(Ink::Faint, if finding.ignored { " (ignored)" } else { "" })
     .add(Ink::Strong, format!(": {}", finding.title))
 }
 

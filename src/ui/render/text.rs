@@ -5,11 +5,11 @@ use std::sync::mpsc;
 
 use itertools::Itertools;
 
-use super::{Ink, Line, machine, parts, paths, symbols};
+use super::{Ink, Line, Writer, machine, overview, parts, paths, symbols};
 use crate::base::text::printable;
 use crate::diagnose::listing::{File, Symbol};
 use crate::prove::probe::{Probe, Status};
-use crate::report::Report;
+use crate::report::{Report, Summary};
 
 /// Symbols are formatted in batches of this many, side by side.
 const BATCH: usize = 256;
@@ -148,13 +148,18 @@ fn passed_and_unknown_block(report: &Report) -> Vec<Line> {
 }
 
 /// Everything but the symbols, in blocks with an empty line between them.
-fn blocks(report: &Report) -> Vec<Vec<Line>> {
+fn blocks(report: &Report, has_details: bool) -> Vec<Vec<Line>> {
     let mut blocks = Vec::new();
-    if let Some(inventory) = &report.inventory {
-        let about = machine::headline(inventory).join(", ");
-        let title = format!("cudoctor {}: {about}", report.cudoctor_version);
+    if let (Some(inventory), Some(summary)) = (&report.inventory, Summary::of(report)) {
+        blocks.extend(overview::blocks(report, inventory, &summary));
+        if !has_details {
+            blocks.extend(report.findings.iter().map(overview::brief));
+            let hint = "Add --details for the whole inventory, each check, and each finding's id and other fixes.";
+            blocks.push(vec![Line::of(0, Ink::Faint, hint)]);
+            return blocks;
+        }
         blocks.push(heading(
-            &title,
+            "Inventory",
             paths::shorten_repeated(machine::lines(inventory, false)),
         ));
     }
@@ -259,7 +264,7 @@ fn for_shell(report: &Report, script: &[String]) -> String {
         shell: None,
         ..report.clone()
     };
-    for line in blocks(&rest).concat() {
+    for line in blocks(&rest, false).concat() {
         let comment = format!("# {}", line.plain());
         append(&mut text, &Line::of(0, Ink::Plain, comment), false);
     }
@@ -279,26 +284,30 @@ fn for_reader(blocks: &[Vec<Line>], has_colour: bool) -> String {
     text
 }
 
-pub(super) fn write(out: &mut dyn Write, report: &Report, has_colour: bool) -> io::Result<()> {
+pub(super) fn write(out: &mut dyn Write, report: &Report, writer: &Writer) -> io::Result<()> {
+    let has_colour = writer.has_colour;
     for file in report.files.as_deref().unwrap_or_default() {
         write_file(out, file, has_colour)?;
     }
     let text = match &report.shell {
         Some(script) => for_shell(report, script),
-        None => for_reader(&blocks(report), has_colour),
+        None => for_reader(&blocks(report, writer.has_details), has_colour),
     };
     out.write_all(text.as_bytes())
 }
 
-/// Only the findings and the repair; with none, what was found in order.
+/// A health report's overview, or else only the findings and the repair; with none, what was found in order.
 pub(super) fn write_findings(
     out: &mut dyn Write,
     report: &Report,
-    has_colour: bool,
+    writer: &Writer,
 ) -> io::Result<()> {
-    let mut blocks = finding_blocks(report);
-    if blocks.is_empty() && report.inventory.is_none() {
+    let mut blocks = match report.inventory {
+        Some(_) => blocks(report, false),
+        None => finding_blocks(report),
+    };
+    if blocks.is_empty() {
         blocks.push(passed_and_unknown_block(report));
     }
-    out.write_all(for_reader(&blocks, has_colour).as_bytes())
+    out.write_all(for_reader(&blocks, writer.has_colour).as_bytes())
 }

@@ -1,5 +1,6 @@
 //! What each action does to the state. Anything outside the state is left to the caller, as an effect.
 
+use super::apply::Application;
 use super::picker::Picker;
 use super::places::SourceLine;
 use super::state::{App, Mode, Pane};
@@ -18,6 +19,7 @@ pub(super) enum Action {
     /// Asks first if a command is running.
     Leave,
     Keep,
+    Apply,
     Pane(usize),
     NextPane(isize),
     Move(isize),
@@ -50,7 +52,9 @@ pub(super) enum Effect {
     Back,
     Edit(SourceLine),
     KeepRepair,
-    Copy(String),
+    Apply(Application),
+    /// The text, and what to call it.
+    Copy(String, String),
     Export(String),
     Quit,
 }
@@ -62,12 +66,19 @@ impl App {
             Action::Quit => return Some(Effect::Quit),
             Action::Leave => return self.leave(),
             Action::Keep => return Some(Effect::KeepRepair),
+            Action::Apply => match self.application() {
+                Ok(application) => return Some(Effect::Apply(application)),
+                Err(why) => return self.refuse(why),
+            },
             Action::Pane(place) => self.pane = self.panes().get(place)?.0,
             Action::NextPane(step) => self.next_pane(step),
             Action::Move(steps) => self.move_by(steps),
             Action::Select(row) => self.move_by(row as isize - self.cursor().selected as isize),
             Action::Scroll(steps) => self.scroll_by(steps),
             Action::Page(pages) => self.page_by(pages),
+            Action::Enter(Mode::Search) if self.pane == Pane::Overview => {
+                (self.pane, self.mode) = (Pane::Health, Mode::Search);
+            }
             Action::Enter(mode) => self.mode = mode,
             Action::Type(letter) => self.edit(|text| text.push(letter)),
             Action::Erase => self.edit(|text| {
@@ -132,6 +143,9 @@ impl App {
             return None;
         }
         let was = std::mem::take(&mut self.mode);
+        if was == Mode::Browse && self.pane == Pane::Overview {
+            self.open_area(false);
+        }
         if was == Mode::Browse && self.cursor().search.is_empty() {
             return self.is_pasted.then_some(Effect::Back);
         }
@@ -140,6 +154,11 @@ impl App {
             self.relist();
         }
         None
+    }
+
+    fn open_area(&mut self, is_open: bool) {
+        (self.is_area_open, self.has_moved) = (is_open, true);
+        self.cursor_mut().scroll = 0;
     }
 
     fn run_again(&mut self) -> Option<Effect> {
@@ -172,7 +191,14 @@ impl App {
     }
 
     fn show_symbols(&mut self) -> Option<Effect> {
-        let Some(path) = self.places().compiled_file(self.selected_finding()?) else {
+        let file = self
+            .selected_finding()
+            .and_then(|it| self.places().compiled_file(it));
+        if file.is_none() && self.pane == Pane::Overview {
+            return self.act(Action::Pick);
+        }
+        self.selected_finding()?;
+        let Some(path) = file else {
             return self.refuse("This finding names no compiled file that is here; o opens one");
         };
         if let Some(index) = self.files().iter().position(|file| file.path == path) {
@@ -226,6 +252,7 @@ impl App {
                 cursor.selected = moved(cursor.selected, count);
                 cursor.scroll = 0;
                 self.copies = 0;
+                self.has_moved |= self.pane == Pane::Overview;
                 if self.pane == Pane::Output {
                     self.show_step();
                 }
@@ -317,6 +344,10 @@ impl App {
         }
         match std::mem::take(&mut self.mode) {
             Mode::Browse if self.pane == Pane::Symbols => self.follow(),
+            Mode::Browse if self.pane == Pane::Overview => {
+                self.open_area(!self.is_area_open);
+                None
+            }
             Mode::Browse => self.show_error(),
             Mode::Paste(text) => self.paste(text),
             Mode::Stop => Some(Effect::Quit),

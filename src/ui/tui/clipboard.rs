@@ -1,5 +1,8 @@
-//! What `c` copies in each pane.
+//! What `c` copies in each pane, and how that reaches the clipboard.
 
+use std::io;
+
+use crossterm::clipboard::CopyToClipboard;
 use itertools::Itertools;
 
 use super::actions::Effect;
@@ -7,6 +10,38 @@ use super::panes;
 use super::state::{App, Pane};
 use crate::base::text::{printable, shell_line};
 use crate::diagnose::listing::Symbol;
+use crate::host::Host;
+use crate::ui::render::overview;
+
+/// X11 serves a copied text only while its owner lives, so this is kept until the TUI ends.
+#[derive(Default)]
+pub(super) struct Clipboard {
+    desktop: Option<arboard::Clipboard>,
+}
+
+impl Clipboard {
+    /// Gives the notice that says which way it used. GNOME Terminal ignores OSC 52, and ssh has nothing else.
+    pub(super) fn copy(&mut self, text: &str, what: &str) -> io::Result<String> {
+        let here = Host::live();
+        // Over ssh, a display is the user's own only if ssh forwards it, and then it has a host's name.
+        let is_users =
+            |display: &str| here.var("SSH_CONNECTION").is_none() || !display.starts_with(':');
+        if self.desktop.is_none() && here.var("DISPLAY").is_some_and(is_users) {
+            self.desktop = arboard::Clipboard::new().ok();
+        }
+        if self
+            .desktop
+            .as_mut()
+            .is_some_and(|desktop| desktop.set_text(text).is_ok())
+        {
+            return Ok(format!("Copied {what} to the desktop's clipboard"));
+        }
+        crossterm::execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text))?;
+        Ok(format!(
+            "Copied {what} by OSC 52; if that fails here, select with Shift"
+        ))
+    }
+}
 
 /// What goes to the clipboard, and what the notice calls it.
 struct Clip {
@@ -38,16 +73,21 @@ impl App {
             self.notice = Some("There is nothing to copy here".into());
             return None;
         };
-        self.notice = Some(format!(
-            "Copied {what}, if this terminal allows it (OSC 52)"
-        ));
         let text = lines.iter().map(|line| printable(line)).join("\n");
-        Some(Effect::Copy(text))
+        Some(Effect::Copy(text, what))
     }
 
     fn clip(&self) -> Option<Clip> {
         match (self.pane, &self.report().repair) {
-            (Pane::Health, _) => self.clip_of_fix(),
+            (Pane::Overview, _) if self.selected_finding().is_none() => {
+                let (report, summary) = (self.report(), self.summary.as_ref()?);
+                let lines = overview::blocks(report, report.inventory.as_ref()?, summary).concat();
+                Some(Clip::new(
+                    "the overview",
+                    lines.iter().map(|line| line.plain()).collect(),
+                ))
+            }
+            (Pane::Overview | Pane::Health, _) => self.clip_of_fix(),
             (Pane::Probes, _) => {
                 let probe = *self.probes().get(self.cursor().selected)?;
                 Some(Clip::new("the commands", probe.commands.clone()))

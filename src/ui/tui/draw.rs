@@ -7,13 +7,13 @@ use ratatui::text::Span;
 use ratatui::widgets::{Clear, Paragraph};
 
 use super::keys::HELP;
-use super::layout::{Areas, areas, inner_height, inner_width, tab_labels, window};
+use super::layout::{Areas, areas, inner_height, inner_width, overview_lines, tab_labels, window};
 use super::picker::Picker;
 use super::state::{App, Mode, Pane};
 use super::{footer, panes};
 use crate::base::text::count;
 use crate::diagnose::Severity;
-use crate::ui::render::{Ink, Line, machine, parts};
+use crate::ui::render::{Ink, Line, overview, parts};
 
 const NO_SELECTION: usize = usize::MAX;
 
@@ -26,6 +26,10 @@ fn tally(app: &App) -> Line {
         ""
     };
     let line = Line::of(1, Ink::Plain, spinner);
+    // The verdict says it better, and the machine's name needs the room.
+    if report.command == "doctor" {
+        return line;
+    }
     if app.is_working {
         return match report.count(Severity::Error) {
             0 => line.add(Ink::Plain, "working"),
@@ -35,7 +39,7 @@ fn tally(app: &App) -> Line {
     if report.repair.as_ref().is_some_and(|repair| repair.verified) {
         return line.add(Ink::Good, "a repair works");
     }
-    if report.inventory.is_none() && report.findings.is_empty() {
+    if report.findings.is_empty() {
         return line;
     }
     line.followed_by(parts::tally(report))
@@ -45,7 +49,7 @@ fn tally(app: &App) -> Line {
 fn subject(app: &App) -> Vec<String> {
     let report = app.report();
     if let Some(inventory) = &report.inventory {
-        return machine::headline(inventory);
+        return overview::title(report, inventory);
     }
     match app.task.as_ref().and_then(|task| task.line()) {
         Some(line) => vec![format!("{} -- {line}", report.command)],
@@ -68,10 +72,9 @@ fn header(frame: &mut Frame, app: &App, area: Rect) {
                 .add(Ink::Plain, about.join(theme.pick(" · ", ", "))),
         )
     };
-    // The toolkit and the target, which come last, matter most. Of all four, the release goes first.
+    // The machine's name comes first, and matters most.
     while about.len() > 1 && title(&about).width() > left.width.into() {
-        let has_all_four = about.len() > 3;
-        about.remove(if has_all_four { 1 } else { 0 });
+        about.pop();
     }
     frame.render_widget(title(&about), left);
     frame.render_widget(tally, right);
@@ -121,7 +124,41 @@ fn tabs(frame: &mut Frame, app: &App, area: Rect) {
     frame.render_widget(line, area);
 }
 
+fn overview(frame: &mut Frame, app: &App, areas: &Areas) {
+    let verdict = app
+        .theme
+        .wrapped(&[panes::overview::verdict(app)], areas.verdict.width);
+    frame.render_widget(Paragraph::new(verdict), areas.verdict);
+    let lines = overview_lines(app, areas.list)
+        .into_iter()
+        .map(|(_, line)| line);
+    frame.render_widget(Paragraph::new(lines.collect::<Vec<_>>()), areas.list);
+    let content = panes::content(app, 0..0);
+    text(
+        frame,
+        app,
+        areas.text,
+        &content.text_title,
+        &content.text,
+        app.cursor().scroll,
+    );
+    if let Some(inventory) = &app.report().inventory {
+        let lines = panes::stack::both(app.report(), inventory, app.theme);
+        list(
+            frame,
+            app,
+            areas.picture,
+            "What fits with what",
+            &lines,
+            NO_SELECTION,
+        );
+    }
+}
+
 fn pane(frame: &mut Frame, app: &App, areas: &Areas) {
+    if app.pane == Pane::Overview {
+        return overview(frame, app, areas);
+    }
     let cursor = app.cursor();
     let shown = window(cursor.selected, app.row_count(), areas.list);
     let selected = cursor.selected.wrapping_sub(shown.start);

@@ -1,5 +1,8 @@
 //! The last row: a notice, a prompt, or the keys that do something here.
 
+use itertools::Itertools;
+
+use super::apply::Application;
 use super::state::{App, Mode, Pane};
 use super::task::Task;
 use crate::ui::render::{Ink, Line};
@@ -60,9 +63,27 @@ fn finding_hints(app: &App) -> Vec<Hint> {
     possible.map(|(hint, _)| hint).collect()
 }
 
+fn overview_hints(app: &App) -> Vec<Hint> {
+    let copy = if app.selected_finding().is_some() {
+        "copy fix"
+    } else {
+        "copy"
+    };
+    match app.is_area_open {
+        true => vec![("Esc", "back"), ("c", copy)],
+        false => vec![
+            ("c", copy),
+            ("Enter", "details"),
+            ("e", "export"),
+            ("s", "symbols"),
+        ],
+    }
+}
+
 /// The most useful come first.
 fn hints(app: &App) -> Vec<Hint> {
     let mut hints = match app.pane {
+        Pane::Overview => overview_hints(app),
         Pane::Health => finding_hints(app),
         Pane::Symbols => vec![
             ("/", "search"),
@@ -74,12 +95,17 @@ fn hints(app: &App) -> Vec<Hint> {
         Pane::Repair => vec![("c", "copy commands")],
         Pane::Machine | Pane::Probes | Pane::Details => vec![("c", "copy"), ("/", "search")],
     };
+    match app.application() {
+        Ok(Application::Remove(_)) => hints.insert(0, ("a", "remove setting")),
+        Ok(_) => hints.insert(0, ("a", "apply fix")),
+        Err(_) => {}
+    }
     if app.question.is_some() {
         hints.splice(0..0, [("y", "keep the repair"), ("n", "drop it")]);
     }
     match &app.task {
         Some(_) if app.is_working => {}
-        Some(Task::Doctor { .. }) => hints.push(("r", "check again")),
+        Some(Task::Doctor(_)) => hints.push(("r", "check again")),
         Some(_) => hints.push(("r", "run again")),
         None => {}
     }
@@ -98,7 +124,7 @@ fn hint((key, what): Hint) -> Line {
 fn hint_line(app: &App, width: u16) -> Line {
     let mut room = usize::from(width).saturating_sub(RESERVED);
     let mut line = Line::at(1);
-    for next in hints(app).into_iter().map(hint) {
+    for next in hints(app).into_iter().unique().map(hint) {
         let Some(left) = room.checked_sub(next.plain().len()) else {
             break;
         };

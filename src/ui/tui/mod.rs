@@ -1,6 +1,7 @@
 //! The terminal UI. Events change the state; drawing only reads it.
 
 mod actions;
+mod apply;
 mod clipboard;
 mod draw;
 mod footer;
@@ -32,6 +33,7 @@ pub(crate) struct Session {
     pub machine: work::NewMachine,
     pub writer: Writer,
     pub theme: Theme,
+    pub stamp: commands::Stamp,
 }
 
 /// What the TUI opens with.
@@ -52,6 +54,8 @@ pub(crate) struct Left {
     /// A repair that is still on disk.
     pub offer: Option<Offer>,
     pub keeps_repair: bool,
+    /// What the user must still do after a fix that was applied.
+    pub advice: Option<String>,
 }
 
 impl Session {

@@ -4,11 +4,11 @@ use std::io;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use crossterm::clipboard::CopyToClipboard;
 use crossterm::event::Event;
-use crossterm::execute;
 
 use super::actions::Effect;
+use super::apply::Applier;
+use super::clipboard::Clipboard;
 use super::state::{App, Mode};
 use super::task::{Done, Task};
 use super::terminal::{self, Screen};
@@ -16,7 +16,7 @@ use super::transcript::Transcript;
 use super::work::{Message, Worker};
 use super::{Left, Session, Start, draw, keys};
 use crate::base::PathBuf;
-use crate::host::{console, editor, interrupt};
+use crate::host::{console, foreground, interrupt};
 use crate::report::{Document, Report};
 use crate::ui::commands::{self, Error, Offer};
 use crate::ui::render::Format;
@@ -37,6 +37,8 @@ pub(super) struct Running {
     pasted: Option<App>,
     offer: Option<Offer>,
     keeps_repair: bool,
+    applier: Applier,
+    clipboard: Clipboard,
     /// Why the task could not be done, which ends the TUI.
     failure: Option<String>,
     has_quit: bool,
@@ -71,6 +73,8 @@ impl Running {
             pasted: None,
             offer: None,
             keeps_repair: false,
+            applier: Applier::default(),
+            clipboard: Clipboard::default(),
             failure: None,
             has_quit: false,
         }
@@ -128,7 +132,10 @@ impl Running {
             Message::InputEnded => self.has_quit = true,
             Message::Step(what) => self.app.begin_step(what),
             Message::Console(event) => self.app.show_console(event),
-            Message::Progress(report) => self.app.show(*report),
+            Message::Progress(mut report) => {
+                self.session.stamp.put_on(&mut report);
+                self.app.show(*report);
+            }
             Message::Finished(result) => self.finished(result),
             Message::Opened(files, symbol) => self.on_screen().opened(files, symbol),
             Message::LinkInputs(files) => self.app.add_link_inputs(files),
@@ -158,11 +165,24 @@ impl Running {
             Effect::Back => self.pasted = None,
             Effect::Edit(place) => {
                 terminal::give_back();
-                let result = editor::open(&self.app.host, &place.file, place.line);
+                let result = foreground::open_editor(&self.app.host, &place.file, place.line);
                 *screen = terminal::take()?;
                 self.on_screen().notice = result.err();
             }
-            Effect::Copy(text) => execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text))?,
+            Effect::Apply(application) => {
+                terminal::give_back();
+                let notice = self.applier.perform(&application);
+                *screen = terminal::take()?;
+                self.app.notice = notice?;
+                if self.app.notice.is_some() {
+                    // The selection stays where the fix was, so that the user sees that row change.
+                    self.app.has_moved = true;
+                    self.start_task()?;
+                }
+            }
+            Effect::Copy(text, what) => {
+                self.on_screen().notice = Some(self.clipboard.copy(&text, &what)?)
+            }
             Effect::Export(name) => self.export(name),
             Effect::KeepRepair => (self.keeps_repair, self.has_quit) = (true, true),
             Effect::Quit => self.has_quit = true,
@@ -191,13 +211,14 @@ impl Running {
 
     fn finished(&mut self, result: Result<Box<Done>, String>) {
         self.app.is_working = false;
-        let done = match result {
+        let mut done = match result {
             Ok(done) => *done,
             Err(why) => {
                 (self.failure, self.has_quit) = (Some(why), true);
                 return;
             }
         };
+        self.session.stamp.put_on(&mut done.report);
         self.app.question = done.offer.as_ref().map(Offer::question);
         self.offer = done.offer;
         self.app.finish(done.report);
@@ -231,10 +252,10 @@ impl Running {
             return;
         }
         app.mode = Mode::Browse;
-        let format = if path.extension().is_none() {
-            Format::Json
-        } else {
-            Format::of_file(&path)
+        let format = match path.extension() {
+            None => Format::Json,
+            Some("sh") => Format::Script,
+            Some(_) => Format::of_file(&path),
         };
         app.notice = Some(
             match self.session.writer.save(&path, &app.document, format) {
@@ -273,6 +294,7 @@ impl Running {
             explained: self.pasted.map(|app| app.document.report),
             offer: self.offer,
             keeps_repair: self.keeps_repair,
+            advice: self.applier.advice(),
         })
     }
 }

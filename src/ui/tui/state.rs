@@ -1,5 +1,6 @@
 use ratatui::layout::Rect;
 
+use super::panes::overview::Item;
 use super::picker::Picker;
 use super::places::Places;
 use super::task::Task;
@@ -9,13 +10,16 @@ use super::tree::{Row, Tree};
 use crate::base::Unknown;
 use crate::diagnose::listing::{self, File};
 use crate::diagnose::{Finding, Passed, Severity};
+use crate::host::startup::{self, Block};
 use crate::host::{Host, console};
 use crate::prove::probe::Probe;
-use crate::report::{Document, Report};
+use crate::report::{Document, Report, Summary};
 use crate::ui::render::parts;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumCount)]
 pub(super) enum Pane {
+    /// The first screen of a health report.
+    Overview,
     /// The steps, and what the user's command prints.
     Output,
     Health,
@@ -87,6 +91,14 @@ impl<'a> Entry<'a> {
 
 pub(super) struct App {
     pub document: Document,
+    /// The overview of the document, if that is a health report.
+    pub summary: Option<Summary>,
+    /// Whether the selected area's details fill the Overview pane.
+    pub is_area_open: bool,
+    /// Until the user moves, the selection stays on the worst problem.
+    pub has_moved: bool,
+    /// The settings that cudoctor has written into the shell's start-up file.
+    pub blocks: Vec<Block>,
     pub transcript: Transcript,
     /// What makes the report, unless that came finished.
     pub task: Option<Task>,
@@ -121,6 +133,10 @@ impl App {
         theme: Theme,
     ) -> Self {
         let mut app = Self {
+            summary: Summary::of(&document.report),
+            is_area_open: false,
+            has_moved: false,
+            blocks: Vec::new(),
             document,
             transcript,
             task: None,
@@ -143,6 +159,7 @@ impl App {
             size: Rect::default(),
         };
         app.pane = app.first_pane();
+        app.cursors[Pane::Overview as usize].selected = app.row_of_worst().unwrap_or(0);
         app.rebuild_tree();
         app
     }
@@ -152,10 +169,9 @@ impl App {
         let report = self.report();
         if self.question.is_some() {
             Pane::Repair
-        } else if !self.files().is_empty()
-            && report.findings.is_empty()
-            && report.inventory.is_none()
-        {
+        } else if report.inventory.is_some() {
+            Pane::Overview
+        } else if !self.files().is_empty() && report.findings.is_empty() {
             Pane::Symbols
         } else if report.findings.is_empty() && self.details_name().is_some() {
             Pane::Details
@@ -194,7 +210,7 @@ impl App {
         let has_entries =
             !(report.findings.is_empty() && report.passed.is_empty() && report.unknown.is_empty());
         let health = match report.command.as_str() {
-            "doctor" => "Health",
+            "doctor" => "Checks",
             _ => "Findings",
         };
         let repair = match &report.repair {
@@ -204,6 +220,7 @@ impl App {
         let has_probes = report.probes.as_ref().is_some_and(|it| !it.is_empty());
         let details = self.details_name();
         let all = [
+            (Pane::Overview, "Overview", report.inventory.is_some()),
             (Pane::Output, "Output", !self.transcript.is_empty()),
             (Pane::Health, health, has_entries),
             (Pane::Repair, repair, report.repair.is_some()),
@@ -261,7 +278,17 @@ impl App {
         entries
     }
 
+    /// The selected row of the Overview pane, whichever pane is shown.
+    pub(super) fn selected_item(&self) -> Option<Item<'_>> {
+        self.items()
+            .get(self.cursors[Pane::Overview as usize].selected)
+            .copied()
+    }
+
     pub(super) fn selected_finding(&self) -> Option<&Finding> {
+        if let (Pane::Overview, Some(Item::Finding(finding))) = (self.pane, self.selected_item()) {
+            return Some(finding);
+        }
         match self.entries().get(self.cursor().selected) {
             Some(Entry::Finding(finding)) if self.pane == Pane::Health => Some(finding),
             _ => None,
@@ -279,6 +306,8 @@ impl App {
     /// The rows of this pane's list; none where it is one long text.
     pub(super) fn row_count(&self) -> usize {
         match self.pane {
+            Pane::Overview if self.is_area_open => 0,
+            Pane::Overview => self.items().len(),
             Pane::Health => self.entries().len(),
             Pane::Probes => self.probes().len(),
             Pane::Symbols => self.tree.rows.len(),
@@ -306,6 +335,10 @@ impl App {
         self.is_working = true;
         self.document.report.command = task.command().into();
         if task.line().is_none() {
+            if self.report().inventory.is_none() {
+                self.pane = Pane::Overview;
+            }
+            self.blocks = startup::blocks(&self.host);
             return;
         }
         self.document = Report::of(task.command()).into();
@@ -333,11 +366,26 @@ impl App {
 
     /// Takes a newer report. Files that were opened meanwhile stay.
     pub(super) fn show(&mut self, report: Report) {
+        let selected = self
+            .selected_item()
+            .map(|item| (item.area(), item.id().map(String::from)));
+        self.summary = Summary::of(&report);
         self.document = Report {
             files: self.document.report.files.take(),
             ..report
         }
         .into();
+        // Rows come and go, so the selection follows its finding, or else stays in its area.
+        let items = self.items();
+        let same = selected.and_then(|(area, id)| {
+            let is_same = |item: &Item| item.area() == area && item.id() == id.as_deref();
+            items
+                .iter()
+                .position(is_same)
+                .or(items.iter().position(|item| item.area() == area))
+        });
+        let worst = self.row_of_worst().filter(|_| !self.has_moved);
+        self.cursors[Pane::Overview as usize].selected = worst.or(same).unwrap_or(0);
         let last = self.entries().len().saturating_sub(1);
         let cursor = &mut self.cursors[Pane::Health as usize];
         cursor.selected = cursor.selected.min(last);

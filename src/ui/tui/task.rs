@@ -4,11 +4,11 @@ use crate::base::text::shell_line;
 use crate::observe::inventory::Machine;
 use crate::prove::trial::Progress;
 use crate::report::Report;
-use crate::ui::commands::{self, FixOptions, Offer};
+use crate::ui::commands::{self, DoctorOptions, FixOptions, Offer};
 
 #[derive(Clone)]
 pub(crate) enum Task {
-    Doctor { with_probes: bool },
+    Doctor(DoctorOptions),
     Fix(FixOptions),
     Build { words: Vec<String>, may_trace: bool },
     Link(Vec<String>),
@@ -24,7 +24,7 @@ pub(crate) struct Done {
 impl Task {
     pub(crate) fn command(&self) -> &'static str {
         match self {
-            Self::Doctor { .. } => "doctor",
+            Self::Doctor(_) => "doctor",
             Self::Fix(_) => "fix",
             Self::Build { .. } => "build",
             Self::Link(_) => "link",
@@ -35,7 +35,7 @@ impl Task {
     /// The user's own command, if there is one.
     pub(crate) fn line(&self) -> Option<String> {
         match self {
-            Self::Doctor { .. } => None,
+            Self::Doctor(_) => None,
             Self::Fix(FixOptions { words, .. })
             | Self::Build { words, .. }
             | Self::Link(words)
@@ -56,7 +56,7 @@ impl Task {
         update: &(dyn Fn(Report) + Sync),
     ) -> commands::Result<Done> {
         let report = match self {
-            Self::Doctor { with_probes } => commands::doctor(machine, *with_probes, update),
+            Self::Doctor(options) => commands::doctor(machine, options, update),
             Self::Fix(options) => {
                 let (report, offer) = commands::fix(machine, options, true, progress)?;
                 return Ok(Done { report, offer });

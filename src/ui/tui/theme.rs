@@ -151,22 +151,25 @@ impl Theme {
 
     /// Rows of at most `width` columns, broken between words; later rows are indented further.
     pub(crate) fn wrapped(self, lines: &[Line], width: u16) -> Vec<Styled<'static>> {
+        let rows = lines
+            .iter()
+            .flat_map(|line| self.hanging(line, width, line.indent + 2));
+        rows.collect()
+    }
+
+    /// The same for one line, whose later rows begin at the column `later`.
+    pub(crate) fn hanging(self, line: &Line, width: u16, later: usize) -> Vec<Styled<'static>> {
+        let characters: Vec<(Ink, char)> = self.characters(line).collect();
+        let (mut rest, mut indent) = (characters.as_slice(), line.indent);
         let mut rows = Vec::new();
-        for line in lines {
-            let characters: Vec<(Ink, char)> = self.characters(line).collect();
-            let mut rest = characters.as_slice();
-            let mut indent = line.indent;
-            loop {
-                let room = usize::from(width).saturating_sub(indent);
-                let (row, after) = split_row(rest, room.max(NARROWEST_ROW));
-                rows.push(self.row(indent, row));
-                rest = after;
-                indent = line.indent + 2;
-                if rest.is_empty() {
-                    break;
-                }
+        loop {
+            let room = usize::from(width).saturating_sub(indent);
+            let (row, after) = split_row(rest, room.max(NARROWEST_ROW));
+            rows.push(self.row(indent, row));
+            (rest, indent) = (after, later);
+            if rest.is_empty() {
+                return rows;
             }
         }
-        rows
     }
 }

@@ -177,10 +177,9 @@ mod tests {
         );
         let finding = Finding {
             id: "link.missing-library".into(),
-            severity: Default::default(),
             title: "cuFFT is not linked".into(),
             evidence: vec!["it has cufftDestroy".into()],
-            fixes: Vec::new(),
+            ..Finding::default()
         };
         assert_eq!(transcript.line_of(&finding), Some(2));
     }

@@ -17,7 +17,7 @@ fn row(app: &App, entry: &Entry) -> Line {
 /// On a small screen, more evidence than this would push the fix out of sight.
 const EVIDENCE_BEFORE_FIX: usize = 2;
 
-fn fix_early(finding: &Finding) -> Vec<Line> {
+pub(super) fn fix_early(finding: &Finding) -> Vec<Line> {
     let mut lines = parts::finding_body(finding, &mut parts::Shown::default());
     if finding.evidence.len() > EVIDENCE_BEFORE_FIX + 1 && !finding.fixes.is_empty() {
         let rest: Vec<Line> = lines

@@ -1,4 +1,4 @@
-use super::{Content, searched};
+use super::{Content, searched, stack};
 use crate::observe::inventory::Inventory;
 use crate::ui::render::{Ink, Line, machine};
 use crate::ui::tui::state::App;
@@ -11,7 +11,7 @@ fn text(app: &App, inventory: &Inventory) -> Vec<Line> {
     let sections = [
         (
             "What fits with what",
-            machine::fit(inventory, &app.report().findings),
+            stack::both(app.report(), inventory, app.theme),
         ),
         (
             "Inventory [where it was learnt]",

@@ -4,8 +4,10 @@ mod details;
 pub(super) mod health;
 mod machine;
 pub(super) mod output;
+pub(super) mod overview;
 mod probes;
 mod repair;
+pub(super) mod stack;
 mod symbols;
 
 use std::ops::Range;
@@ -24,6 +26,7 @@ pub(super) struct Content {
 /// Only the rows in `shown` are made.
 pub(super) fn content(app: &App, shown: Range<usize>) -> Content {
     match app.pane {
+        Pane::Overview => overview::content(app),
         Pane::Output => output::content(app, shown),
         Pane::Repair => repair::content(app),
         Pane::Health => health::content(app, shown),

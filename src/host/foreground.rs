@@ -1,4 +1,4 @@
-//! Opens a file in the user's editor.
+//! Programs that get the terminal while the TUI waits: the user's editor, and the commands of a fix.
 
 use std::process::Command;
 
@@ -9,7 +9,7 @@ use crate::base::Path;
 const USUAL_EDITORS: [&str; 3] = ["editor", "nano", "vi"];
 
 /// Gives the editor the terminal, and waits for it. `file` is absolute, so it cannot pass for an option.
-pub(crate) fn open(host: &Host, file: &Path, line: usize) -> Result<(), String> {
+pub(crate) fn open_editor(host: &Host, file: &Path, line: usize) -> Result<(), String> {
     let is_installed = |name: &&str| host.which(name).is_some();
     let editor = host
         .var("VISUAL")
@@ -21,13 +21,27 @@ pub(crate) fn open(host: &Host, file: &Path, line: usize) -> Result<(), String> 
     command
         .args(["-c", &format!("{editor} \"$@\""), "sh"])
         .args(arguments(editor, file, line));
+    run(command).map_err(|why| format!("{editor}: {why}"))
+}
+
+/// Runs the lines in one shell, and stops at the first that fails.
+pub(crate) fn run_lines(lines: &[String]) -> Result<(), String> {
+    // A line may end in a comment, so each closing brace has a line of its own.
+    let steps: Vec<String> = lines.iter().map(|line| format!("{{ {line}\n}}")).collect();
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", &steps.join(" && ")]);
+    super::settings::give_to(&mut command);
+    run(command)
+}
+
+fn run(mut command: Command) -> Result<(), String> {
     let ending = match interrupt::leave_to_program(|| command.status()) {
         Ok(status) => Ending::from(status),
         Err(why) => Ending::NotStarted(why.to_string()),
     };
     match ending {
         Ending::Exited(0) => Ok(()),
-        _ => Err(format!("{editor}: {}", ending.describe())),
+        _ => Err(ending.describe()),
     }
 }
 

@@ -1,0 +1,112 @@
+//! What differs among many reports, with equal machines grouped.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Report;
+use super::traits::{ASPECTS, python_parts};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Fleet {
+    /// The labels or file names of the machines that are equal. The largest group comes first.
+    pub groups: Vec<Vec<String>>,
+    /// What can matter most comes first.
+    pub differences: Vec<FleetDifference>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct FleetDifference {
+    pub what: String,
+    /// One for each group.
+    pub values: Vec<Option<String>>,
+    /// Why code that works on one may not on another.
+    pub matters: Option<String>,
+}
+
+/// The place of a row in the table, and what the row is about.
+type Key = (usize, String);
+
+/// As much of a report as is compared. Variables are not, since PATH and the like differ between any two logins.
+pub(crate) struct Member {
+    name: String,
+    values: BTreeMap<Key, String>,
+}
+
+impl Member {
+    /// `file` names a machine that has no label.
+    pub(crate) fn of(file: &str, report: &Report) -> Self {
+        let of_machine = ASPECTS.iter().enumerate().filter_map(|(place, aspect)| {
+            Some((
+                (place, aspect.what.into()),
+                report.inventory.as_ref().and_then(aspect.read)?,
+            ))
+        });
+        let of_python = python_parts(report).into_iter().flatten();
+        let probes = report
+            .probes
+            .iter()
+            .flatten()
+            .map(|it| (format!("probe {}", it.name), it.status.to_string()));
+        // The worst of several findings with one id comes first, and must be the one that stays.
+        let problems = report.findings.iter().rev().filter(|it| it.is_problem());
+        let problems = problems.map(|it| (format!("finding {}", it.id), it.severity.to_string()));
+        let rest = of_python
+            .chain(problems)
+            .chain(probes)
+            .map(|(what, value)| ((ASPECTS.len(), what), value));
+        Self {
+            name: report.label.clone().unwrap_or(file.into()),
+            values: of_machine.chain(rest).collect(),
+        }
+    }
+}
+
+impl Fleet {
+    pub(crate) fn of(members: &[Member]) -> Self {
+        let by_values = members
+            .iter()
+            .enumerate()
+            .into_group_map_by(|(_, member)| &member.values);
+        let groups = by_values
+            .into_iter()
+            .sorted_by_key(|(_, group)| (Reverse(group.len()), group[0].0))
+            .collect_vec();
+        let keys = groups
+            .iter()
+            .flat_map(|(values, _)| values.keys())
+            .sorted()
+            .dedup();
+        let difference = |key: &Key| FleetDifference {
+            what: key.1.clone(),
+            values: groups
+                .iter()
+                .map(|(values, _)| values.get(key).cloned())
+                .collect(),
+            matters: ASPECTS
+                .get(key.0)
+                .and_then(|it| it.matters)
+                .map(String::from),
+        };
+        Self {
+            differences: keys
+                .map(difference)
+                .filter(|row| !row.values.iter().all_equal())
+                .collect(),
+            groups: groups
+                .iter()
+                .map(|(_, group)| {
+                    group
+                        .iter()
+                        .map(|(_, member)| member.name.clone())
+                        .collect()
+                })
+                .collect(),
+        }
+    }
+}

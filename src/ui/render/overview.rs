@@ -1,0 +1,152 @@
+//! The overview of a health report as lines, for the text form and the TUI alike.
+
+use super::{Ink, Line, machine, parts};
+use crate::diagnose::{Area, Finding, Fix, Severity};
+use crate::observe::inventory::Inventory;
+use crate::report::{AreaRow, AreaStatus, Report, Summary};
+
+/// The longest name of an area, and two spaces.
+pub(crate) const NAME_WIDTH: usize = 12;
+
+pub(crate) fn name(area: Area, inventory: &Inventory) -> &'static str {
+    match area {
+        Area::Board if inventory.board.is_tegra() => "Board",
+        Area::Board => "Machine",
+        Area::Driver => "Driver",
+        Area::Toolkit => "Toolkit",
+        Area::Compiler => "Compiler",
+        Area::Libraries => "Libraries",
+        Area::Python => "Python",
+        Area::Containers => "Containers",
+        Area::Matlab => "MATLAB",
+        Area::Probes => "Probes",
+    }
+}
+
+impl From<AreaStatus> for Ink {
+    fn from(status: AreaStatus) -> Self {
+        match status {
+            AreaStatus::Ok => Self::Good,
+            AreaStatus::Warning => Self::Warning,
+            AreaStatus::Error => Self::Error,
+            AreaStatus::Unknown => Self::Plain,
+            AreaStatus::Absent => Self::Faint,
+        }
+    }
+}
+
+/// The label, and what the machine is.
+pub(crate) fn title(report: &Report, inventory: &Inventory) -> Vec<String> {
+    report
+        .label
+        .iter()
+        .cloned()
+        .chain(machine::headline(inventory))
+        .collect()
+}
+
+pub(crate) fn verdict(report: &Report, summary: &Summary) -> Line {
+    let has_errors = report.count(Severity::Error) > 0;
+    Line::of(
+        0,
+        if has_errors { Ink::Error } else { Ink::Strong },
+        &summary.verdict,
+    )
+}
+
+/// A row without its status.
+pub(crate) fn area(row: &AreaRow, inventory: &Inventory) -> Line {
+    // The title has the board's name already.
+    let after_name = |name: &String| row.text.strip_prefix(name)?.strip_prefix(", ");
+    let text = inventory
+        .board
+        .name
+        .as_ref()
+        .and_then(after_name)
+        .unwrap_or(&row.text);
+    Line::of(
+        0,
+        Ink::Strong,
+        format!("{:NAME_WIDTH$}", name(row.id, inventory)),
+    )
+    .add(Ink::Plain, text)
+}
+
+/// The title, the verdict and the rows, with each status as a word.
+pub(crate) fn blocks(report: &Report, inventory: &Inventory, summary: &Summary) -> [Vec<Line>; 3] {
+    let title = format!(
+        "cudoctor {}: {}",
+        report.cudoctor_version,
+        title(report, inventory).join(", ")
+    );
+    let row = |row: &AreaRow| {
+        Line::of(
+            2,
+            row.status.into(),
+            format!("{:9}", row.status.to_string()),
+        )
+        .followed_by(area(row, inventory))
+    };
+    [
+        vec![Line::of(0, Ink::Strong, title)],
+        vec![verdict(report, summary)],
+        summary.shown().map(row).collect(),
+    ]
+}
+
+/// The first fix, and those that only go on with its sentence, as in "If not, install it". The others are alternatives.
+pub(crate) fn main_fixes(finding: &Finding) -> &[Fix] {
+    let goes_on = |fix: &&Fix| {
+        ["If not", "If it finds none"]
+            .iter()
+            .any(|start| fix.summary.starts_with(start))
+    };
+    let following = finding.fixes.iter().skip(1).take_while(goes_on).count();
+    &finding.fixes[..finding.fixes.len().min(1 + following)]
+}
+
+/// What to do, then how that was proven. `prompt` stands before each command.
+pub(crate) fn advice(finding: &Finding, indent: usize, prompt: &str) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for fix in main_fixes(finding) {
+        lines.push(Line::of(indent, Ink::Strong, "Fix: ").add(Ink::Plain, &fix.summary));
+        lines.extend(
+            fix.commands
+                .iter()
+                .map(|it| Line::of(indent + 2, Ink::Faint, prompt).add(Ink::Code, it)),
+        );
+        // Beside commands, a snippet is only another way to make the same change.
+        if fix.commands.is_empty() {
+            lines.extend(parts::snippet(fix, indent));
+        }
+        lines.extend(
+            fix.proof
+                .iter()
+                .map(|proof| Line::of(indent, Ink::Good, format!("Verified: {proof}"))),
+        );
+    }
+    lines
+}
+
+pub(super) fn severity(finding: &Finding) -> String {
+    format!(
+        "{}{}",
+        finding.severity,
+        if finding.ignored { " (ignored)" } else { "" }
+    )
+}
+
+/// A finding without its id and its other fixes.
+pub(super) fn brief(finding: &Finding) -> Vec<Line> {
+    let head = Line::of(0, finding.severity.into(), severity(finding))
+        .add(Ink::Strong, format!(": {}", finding.title));
+    let evidence = finding
+        .evidence
+        .iter()
+        .map(|line| Line::of(2, Ink::Plain, line));
+    [head]
+        .into_iter()
+        .chain(evidence)
+        .chain(advice(finding, 2, ""))
+        .collect()
+}

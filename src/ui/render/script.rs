@@ -1,0 +1,66 @@
+//! The first fix of each problem, as a shell script.
+
+use std::io::{self, Write};
+
+use crate::base::regex;
+use crate::base::text::printable;
+use crate::diagnose::Fix;
+use crate::report::Report;
+
+/// Whether the lines only set variables, so that they must go into a start-up file to have any effect.
+pub(crate) fn is_setting(lines: &[String]) -> bool {
+    !lines.is_empty()
+        && lines
+            .iter()
+            .all(|line| regex!(r"^(?:export|unset) \w").is_match(line))
+}
+
+/// Whether its commands can be run just as they are shown.
+pub(crate) fn is_complete(fix: &Fix) -> bool {
+    !fix.has_blank() && fix.commands.iter().all(|line| printable(line) == *line)
+}
+
+/// Only the live doctor's own fixes become commands. What came from a log or a saved report stays a comment.
+pub(super) fn write(out: &mut dyn Write, report: &Report, is_saved: bool) -> io::Result<()> {
+    let is_trusted = !is_saved && report.inventory.as_ref().is_some_and(|it| it.is_live());
+    let comment = |text: &str| format!("# {}", printable(text));
+    let mut lines = vec![
+        "#!/bin/sh".into(),
+        comment("These are the fixes of a cudoctor report. Read them before you run this script."),
+    ];
+    if !is_trusted {
+        lines.push(comment(
+            "The report is not a check of this running machine, so every command is a comment.",
+        ));
+    }
+    lines.push("set -e".into());
+    for finding in report
+        .findings
+        .iter()
+        .filter(|it| it.is_problem() && !it.ignored)
+    {
+        let Some(fix) = finding.fixes.first() else {
+            continue;
+        };
+        lines.extend([
+            String::new(),
+            comment(&finding.title),
+            comment(&fix.summary),
+        ]);
+        let why_not = if is_setting(&fix.commands) {
+            Some("A script cannot change your shell, so put these lines into its start-up file:")
+        } else {
+            (!is_complete(fix)).then_some("Fill in the blanks first:")
+        };
+        if is_trusted && why_not.is_none() && !fix.commands.is_empty() {
+            lines.extend(fix.commands.iter().cloned());
+            continue;
+        }
+        lines.extend(why_not.map(comment));
+        lines.extend(fix.commands.iter().map(|line| comment(line)));
+        if fix.commands.is_empty() {
+            lines.extend(fix.snippet.iter().flat_map(|it| it.lines()).map(comment));
+        }
+    }
+    writeln!(out, "{}", lines.join("\n"))
+}

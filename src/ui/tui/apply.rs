@@ -1,0 +1,212 @@
+//! The key `a`: runs the selected fix, or writes its setting into the shell's start-up file.
+
+use std::io::{self, BufRead, Write};
+
+use super::state::{App, Pane};
+use super::task::Task;
+use crate::base::text::printable;
+use crate::diagnose::{Area, Finding};
+use crate::host::startup::{self, Block};
+use crate::host::{foreground, settings};
+use crate::ui::render::script::{is_complete, is_setting};
+
+/// Where advice puts lines that even a command sent over ssh must read.
+const FOR_SSH: &str = "~/.bashrc";
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Application {
+    Run {
+        summary: String,
+        commands: Vec<String>,
+    },
+    Add {
+        summary: String,
+        block: Block,
+        is_at_top: bool,
+    },
+    Remove(Block),
+}
+
+impl App {
+    fn is_live_doctor(&self) -> bool {
+        matches!(self.task, Some(Task::Doctor(_))) && self.host.is_live()
+    }
+
+    pub(super) fn blocks_in(&self, area: Area) -> impl Iterator<Item = &Block> {
+        self.blocks
+            .iter()
+            .filter(move |block| block.name.starts_with(&format!("{area}/")))
+    }
+
+    /// What `a` would do now, or why it does nothing.
+    pub(super) fn application(&self) -> Result<Application, &'static str> {
+        if !self.is_live_doctor() {
+            return Err("Only the fixes of this running machine can be applied; c copies a fix");
+        }
+        if self.is_working {
+            return Err("Wait until the checks have ended");
+        }
+        if let Some(finding) = self.selected_finding() {
+            return self.application_of(finding);
+        }
+        let area = self
+            .selected_item()
+            .filter(|_| self.pane == Pane::Overview)
+            .map(|item| item.area());
+        let block = area.and_then(|area| self.blocks_in(area).last());
+        block
+            .cloned()
+            .map(Application::Remove)
+            .ok_or("Select a problem first")
+    }
+
+    fn application_of(&self, finding: &Finding) -> Result<Application, &'static str> {
+        let by_hand = "This fix has no command to run; it must be made by hand";
+        let fix = finding.fixes.first().ok_or(by_hand)?;
+        if !is_complete(fix) {
+            return Err("This fix has a blank that you must fill in; c copies it");
+        }
+        let for_ssh = fix
+            .snippet
+            .as_ref()
+            .filter(|_| fix.snippet_for.as_deref() == Some(FOR_SSH));
+        let lines = for_ssh.map_or(fix.commands.clone(), |text| {
+            text.lines().map(String::from).collect()
+        });
+        let summary = fix.summary.clone();
+        if !is_setting(&lines) {
+            // `eval` changes only the shell that runs it.
+            let can_run =
+                !fix.commands.is_empty() && !fix.commands.iter().any(|it| it.starts_with("eval "));
+            return can_run
+                .then(|| Application::Run {
+                    summary,
+                    commands: fix.commands.clone(),
+                })
+                .ok_or(by_hand);
+        }
+        let file = startup::file_of_shell(&self.host)
+            .filter(|file| for_ssh.is_none() || file.ends_with(".bashrc"));
+        let block = Block {
+            file: file.ok_or("cudoctor cannot write this for your shell; c copies the lines")?,
+            name: format!("{}/{}", finding.area(), finding.id),
+            lines,
+        };
+        Ok(match self.blocks.contains(&block) {
+            true => Application::Remove(block),
+            false => Application::Add {
+                summary,
+                block,
+                is_at_top: for_ssh.is_some(),
+            },
+        })
+    }
+}
+
+/// Applies fixes on the ordinary screen, where sudo can ask for a password and the output stays in the scrollback.
+#[derive(Default)]
+pub(super) struct Applier {
+    /// The blocks that were added since cudoctor started, and that its own shell has therefore not read.
+    added: Vec<Block>,
+}
+
+/// Prints on the terminal, and waits for a line.
+fn ask(question: &str) -> io::Result<String> {
+    print!("{question}");
+    io::stdout().flush()?;
+    let mut answer = String::new();
+    io::BufReader::new(std::fs::File::open("/dev/tty")?).read_line(&mut answer)?;
+    Ok(answer.trim().to_lowercase())
+}
+
+fn agrees<'l>(
+    introduction: &[&str],
+    lines: impl IntoIterator<Item = &'l str>,
+    question: &str,
+) -> io::Result<bool> {
+    println!();
+    introduction
+        .iter()
+        .for_each(|text| println!("{}\n", printable(text)));
+    lines
+        .into_iter()
+        .for_each(|line| println!("    {}", printable(line)));
+    Ok(matches!(
+        ask(&format!("\n{question} [y/N] "))?.as_str(),
+        "y" | "yes"
+    ))
+}
+
+impl Applier {
+    /// What to tell the user, or nothing if they have said no.
+    pub(super) fn perform(&mut self, application: &Application) -> io::Result<Option<String>> {
+        let is_agreed = match application {
+            Application::Run { summary, commands } => agrees(
+                &[summary],
+                commands.iter().map(String::as_str),
+                "Run this now?",
+            ),
+            Application::Add {
+                summary,
+                block,
+                is_at_top,
+            } => {
+                let place = if *is_at_top { "top" } else { "end" };
+                let plan = format!(
+                    "cudoctor will put these lines at the {place} of {}. The key a removes them again.",
+                    block.file
+                );
+                agrees(&[summary, &plan], block.text().lines(), "Write them now?")
+            }
+            Application::Remove(block) => {
+                let plan = format!(
+                    "cudoctor has written these lines into {}. Only terminals that were opened since have read them.",
+                    block.file
+                );
+                agrees(&[&plan], block.text().lines(), "Remove them now?")
+            }
+        }?;
+        if !is_agreed {
+            return Ok(None);
+        }
+        let outcome = match application {
+            Application::Run { commands, .. } => {
+                let notice = match foreground::run_lines(commands) {
+                    Ok(()) => "The fix was run, and the machine is checked again".into(),
+                    Err(why) => format!("The fix did not finish: {why}"),
+                };
+                ask(&format!("\n{notice}. Press Enter to go back. "))?;
+                return Ok(Some(notice));
+            }
+            Application::Add {
+                block, is_at_top, ..
+            } => block.add(*is_at_top).map(|()| {
+                self.added.push(block.clone());
+                "The setting is written, and the checks now see what a new terminal will"
+            }),
+            Application::Remove(block) => block.remove().map(|()| {
+                self.added.retain(|other| other != block);
+                "The setting is removed, and new terminals will not have it"
+            }),
+        };
+        let lines: Vec<String> = self
+            .added
+            .iter()
+            .flat_map(|block| block.lines.clone())
+            .collect();
+        settings::apply(&lines)?;
+        Ok(Some(outcome.map_or_else(
+            |why| format!("The start-up file was not changed: {why}"),
+            String::from,
+        )))
+    }
+
+    /// What the user must know after cudoctor has ended.
+    pub(super) fn advice(&self) -> Option<String> {
+        let file = &self.added.first()?.file;
+        Some(format!(
+            "this terminal does not have the new settings yet; open a new one, or run: . {}",
+            crate::base::text::quote(file.as_str())
+        ))
+    }
+}
