@@ -34,7 +34,7 @@ pub(crate) enum Area {
 const BY_ID: [(&str, Area); 15] = [
     ("driver.container-runtime", Area::Containers),
     ("jetson.ssh-environment", Area::Matlab),
-    ("jetson.l4t-mismatch", Area::Driver),
+    ("jetson.l4t-mismatch", Area::Toolkit),
     ("jetson.", Area::Board),
     ("system.", Area::Board),
     ("driver.", Area::Driver),

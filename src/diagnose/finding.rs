@@ -31,21 +31,66 @@ pub(crate) enum Severity {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(from = "SavedFinding", into = "SavedFinding")]
 pub(crate) struct Finding {
     pub id: String,
     pub severity: Severity,
     pub title: String,
-    #[serde(default)]
     pub evidence: Vec<String>,
+    pub fixes: Vec<Fix>,
+    pub area: Option<Area>,
+    pub ignored: bool,
+}
+
+// Scripts rely on a report having an error exactly when the exit status is 1, so JSON shows an ignored finding as `info`.
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct SavedFinding {
+    id: String,
+    severity: Severity,
+    title: String,
+    #[serde(default)]
+    evidence: Vec<String>,
     /// Best first; four at most.
     #[serde(default)]
-    pub fixes: Vec<Fix>,
+    fixes: Vec<Fix>,
     /// In a health report, the row that it belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub area: Option<Area>,
-    /// Whether `--ignore` keeps it from affecting the exit status.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub ignored: bool,
+    area: Option<Area>,
+    /// Only if `--ignore` names it: the severity that it has otherwise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ignored: Option<Severity>,
+}
+
+impl From<Finding> for SavedFinding {
+    fn from(it: Finding) -> Self {
+        Self {
+            severity: if it.ignored {
+                Severity::Info
+            } else {
+                it.severity
+            },
+            ignored: it.ignored.then_some(it.severity),
+            id: it.id,
+            title: it.title,
+            evidence: it.evidence,
+            fixes: it.fixes,
+            area: it.area,
+        }
+    }
+}
+
+impl From<SavedFinding> for Finding {
+    fn from(it: SavedFinding) -> Self {
+        Self {
+            severity: it.ignored.unwrap_or(it.severity),
+            ignored: it.ignored.is_some(),
+            id: it.id,
+            title: it.title,
+            evidence: it.evidence,
+            fixes: it.fixes,
+            area: it.area,
+        }
+    }
 }
 
 /// The report's format promises no more.
@@ -85,17 +130,6 @@ pub(crate) struct Fix {
     pub verified: bool,
     /// What was seen when it was run.
     pub proof: Option<String>,
-}
-
-impl Fix {
-    /// Whether its commands or its snippet have a blank such as `<toolkit>`, which the user must fill in.
-    pub(crate) fn has_blank(&self) -> bool {
-        let blank = crate::base::regex!(r"<[A-Za-z][^<>\n]*>");
-        self.commands
-            .iter()
-            .chain(&self.snippet)
-            .any(|text| blank.is_match(text))
-    }
 }
 
 /// A check that found nothing wrong.

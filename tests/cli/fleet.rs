@@ -26,7 +26,7 @@ fn the_summary_has_a_verdict_and_every_area() {
         .collect();
     assert_eq!(
         rows.join(", "),
-        "board ok, driver error, toolkit ok, compiler ok, libraries absent, python absent, containers absent, matlab absent, probes unknown"
+        "board ok, driver ok, toolkit error, compiler ok, libraries absent, python absent, containers absent, matlab absent, probes unknown"
     );
     assert!(Mock::orin().report()["label"].is_null());
 }
@@ -74,6 +74,13 @@ fn an_ignored_finding_is_listed_and_fails_nothing() {
     assert_eq!(sandbox.doctor("--root root -o saved.json").status, 1);
     let ran = sandbox.doctor("--root root --ignore jetson.l4t-mismatch");
     assert_eq!(ran.status, 0);
+    let report = sandbox.report("--root root --ignore jetson.l4t-mismatch");
+    assert_eq!(report.ids("info"), ["jetson.l4t-mismatch"]);
+    assert_eq!(report["findings"][0]["ignored"], "error");
+    assert_eq!(
+        report["summary"]["verdict"],
+        "CUDA programs cannot run here."
+    );
     assert!(
         ran.stdout
             .contains("error (ignored): L4T 36.4.3 cannot run CUDA 13.0")

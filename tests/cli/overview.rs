@@ -62,6 +62,7 @@ fn off_path() -> Sandbox {
     sandbox.write("home/.bashrc", BASHRC);
     let home = sandbox.path("home");
     sandbox
+        .set("LIBRARY_PATH", toolkit(13).join("lib").display())
         .set("HOME", home.display())
         .set("SHELL", "/bin/bash")
         .set("CUDOCTOR_TOOLKITS", toolkit(13).display())
@@ -97,26 +98,24 @@ fn a_setting_turns_its_row_green_and_the_same_key_takes_it_back() {
 
 #[test]
 fn a_command_runs_on_the_terminal_and_can_ask_for_a_password() {
-    // A toolkit is installed by the package manager, of which this one wants a password and then makes a link.
+    // The machine lacks a compiler. Its package manager wants a password, and then brings one.
     let sandbox = Sandbox::new();
-    let install = format!(
-        "printf 'Password: '; read -r word; [ \"$word\" = open ] && echo 'exec {}/bin/nvcc \"$@\"' >>bin/nvcc && chmod +x bin/nvcc",
-        toolkit(13).display()
-    );
-    sandbox.write("bin/nvcc", "#!/bin/sh\n");
-    for name in ["sudo", "apt", "apt-get"] {
-        sandbox.write_program(&format!("bin/{name}"), &install);
+    let install = "printf 'Password: '; read -r word; [ \"$word\" = open ] && /bin/ln -s /usr/bin/g++ /usr/bin/gcc bin";
+    for name in ["sudo", "apt"] {
+        sandbox.write_program(&format!("bin/{name}"), install);
     }
     let bin = sandbox.path("bin");
-    let sandbox = sandbox.first_on_path(bin).set("CUDOCTOR_TOOLKITS", "");
+    let sandbox = sandbox
+        .set("PATH", bin.display())
+        .first_on_path(toolkit(13).join("bin"));
     let mut terminal = Terminal::start(&sandbox, "--no-probes", (120, 40));
-    terminal.wait_for("✗ Toolkit").wait_until_idle();
+    terminal.wait_for("✗ Compiler").wait_until_idle();
     begin_to_apply(&mut terminal, "Run this now? [y/N]");
     terminal.type_text("y\r");
     terminal.wait_for_line("Password:");
     terminal.type_text("open\r");
     terminal.wait_for_line("Press Enter to go back");
-    terminal.send("\r").wait_for("✓ Toolkit");
+    terminal.send("\r").wait_for("✓ Compiler");
 }
 
 #[test]

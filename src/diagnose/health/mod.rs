@@ -89,7 +89,7 @@ const RULES: [(&str, Area, Rule, &[Subject]); 21] = [
     ),
     (
         "L4T against the toolkit",
-        Area::Driver,
+        Area::Toolkit,
         jetson::against_toolkit,
         &[Driver, Toolkits, Board],
     ),

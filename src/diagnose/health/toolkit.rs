@@ -163,6 +163,11 @@ pub(super) fn consistency(inventory: &Inventory, verdict: &mut Verdict) {
     };
     if toolkit.nvcc_misses_libraries
         && let Some(directory) = toolkit.library_directories.first()
+        && !inventory
+            .var("LIBRARY_PATH")
+            .unwrap_or_default()
+            .split(':')
+            .any(|entry| Path::new(entry) == directory)
     {
         verdict.raise(libraries_out_of_nvccs_sight(directory));
     }

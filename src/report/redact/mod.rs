@@ -14,7 +14,8 @@ use crate::host::{Host, system};
 use names::Names;
 
 /// Fields with a fixed set of values.
-const FIXED_FIELDS: [&str; 14] = [
+const FIXED_FIELDS: [&str; 15] = [
+    "ignored",
     "area",
     "created",
     "id",

@@ -35,7 +35,11 @@ pub(super) fn on_board(inventory: &Inventory, report: &Report) -> Row {
         .iter()
         .any(|shell| !shell.finds_nvcc || !shell.finds_runtime)
     {
-        return cannot("ssh commands do not find CUDA");
+        // The finding below the row says why.
+        return (
+            AreaStatus::Absent,
+            "This board is not ready for GPU Coder".into(),
+        );
     }
     // Before CUDA 11, JetPack keeps cuBLAS in the system's own directory.
     let is_elsewhere =

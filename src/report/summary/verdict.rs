@@ -1,10 +1,14 @@
 //! The one sentence that says whether CUDA works on a machine. It says "should" of what no probe has shown.
 
 use crate::base::text::count;
-use crate::diagnose::{Area, Severity};
+use crate::diagnose::{Area, Finding, Severity};
 use crate::observe::inventory::{Inventory, LibraryState};
 use crate::prove::probe::Status;
 use crate::report::Report;
+
+/// These two errors of a toolkit do not keep it from building.
+const CANNOT_RUN_ON_L4T: &str = "jetson.l4t-mismatch";
+const NOT_ON_PATH: &str = "toolkit.not-on-path";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Ability {
@@ -51,7 +55,8 @@ pub(super) fn of(inventory: &Inventory, report: &Report) -> String {
         ),
         (Broken, Broken) => ("CUDA programs can neither be built nor run here", false),
     };
-    let explained = |area: Area| match area {
+    let explained = |finding: &Finding| match finding.area() {
+        _ if finding.id == CANNOT_RUN_ON_L4T => runs == Broken,
         Area::Board | Area::Driver => runs == Broken,
         Area::Toolkit | Area::Compiler => matches!(builds, Broken | Absent),
         Area::Probes => builds == Broken || runs == Broken,
@@ -85,7 +90,7 @@ fn builds(inventory: &Inventory, report: &Report) -> Ability {
     } else if has_failed(report, "runtime")
         || inventory.compilers.is_empty()
         || inventory.toolkit().is_some_and(|it| !it.can_compile())
-        || errors.any(|it| it.id != "toolkit.not-on-path")
+        || errors.any(|it| it.id != NOT_ON_PATH && it.id != CANNOT_RUN_ON_L4T)
     {
         Ability::Broken
     } else {
@@ -105,6 +110,9 @@ fn runs(inventory: &Inventory, report: &Report) -> Ability {
     if report.has_passed("kernel") {
         Ability::Proven
     } else if has_failed_to_run
+        || report
+            .errors_in(Area::Toolkit)
+            .any(|it| it.id == CANNOT_RUN_ON_L4T)
         || report.has_error_in(&[Area::Board, Area::Driver])
         || inventory.hides_every_gpu()
     {
@@ -122,14 +130,14 @@ fn runs(inventory: &Inventory, report: &Report) -> Ability {
 fn other_trouble(
     inventory: &Inventory,
     report: &Report,
-    explained: impl Fn(Area) -> bool,
+    explained: impl Fn(&Finding) -> bool,
 ) -> Option<String> {
     let errors = report
         .findings
         .iter()
         .filter(|it| it.severity == Severity::Error);
     let (unmet, faults): (Vec<_>, Vec<_>) = errors.partition(|it| it.is_of_requirement());
-    let Some(worst) = faults.into_iter().find(|it| !explained(it.area())) else {
+    let Some(worst) = faults.into_iter().find(|it| !explained(it)) else {
         return match unmet.len() {
             0 => None,
             1 => Some("a requirement is not met".into()),
@@ -147,7 +155,7 @@ fn other_trouble(
                 named.unwrap_or("a Python package")
             ));
         }
-        _ if worst.id == "toolkit.not-on-path" => "builds will not find nvcc",
+        _ if worst.id == NOT_ON_PATH => "builds will not find nvcc",
         _ if worst.id == "arch.unsupported" => "the toolkit cannot build for this GPU",
         Area::Board => "the board's software has a fault",
         Area::Driver => "the driver has a fault",

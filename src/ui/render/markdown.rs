@@ -225,15 +225,30 @@ fn health_post(report: &Report, inventory: &Inventory, summary: &Summary) -> Vec
             .chain(rows)
             .join("\n"),
     ];
-    blocks.extend(report.findings.iter().map(|it| finding(it, "")));
+    for mut brief in report.findings.iter().cloned() {
+        // Beside commands, a snippet is only another way to make the same change.
+        for fix in brief
+            .fixes
+            .iter_mut()
+            .filter(|fix| !fix.commands.is_empty())
+        {
+            (fix.snippet, fix.snippet_for) = (None, None);
+        }
+        blocks.push(finding(&brief, ""));
+    }
     blocks.push("<details><summary>Details</summary>".into());
     blocks.push(inventory_table(inventory));
     blocks.extend(report.probes.as_deref().map(probe_summary));
-    let ids = report
-        .findings
-        .iter()
-        .map(|it| format!("- {}: {}", it.severity, escaped(&it.id)));
-    blocks.push(ids.chain(report.unknown.iter().map(unknown)).join("\n"));
+    blocks.extend(report.findings.iter().map(|it| {
+        let others = it.fixes[overview::main_fixes(it).len()..].iter().map(fix);
+        [format!("**{}** {}\n", it.severity, escaped(&it.id))]
+            .into_iter()
+            .chain(others)
+            .join("\n")
+            .trim_end()
+            .into()
+    }));
+    blocks.push(report.unknown.iter().map(unknown).join("\n"));
     blocks.push("</details>".into());
     blocks.retain(|block| !block.is_empty());
     blocks

@@ -4,7 +4,6 @@ use std::io::{self, Write};
 
 use crate::base::regex;
 use crate::base::text::printable;
-use crate::diagnose::Fix;
 use crate::report::Report;
 
 /// Whether the lines only set variables, so that they must go into a start-up file to have any effect.
@@ -15,9 +14,12 @@ pub(crate) fn is_setting(lines: &[String]) -> bool {
             .all(|line| regex!(r"^(?:export|unset) \w").is_match(line))
 }
 
-/// Whether its commands can be run just as they are shown.
-pub(crate) fn is_complete(fix: &Fix) -> bool {
-    !fix.has_blank() && fix.commands.iter().all(|line| printable(line) == *line)
+/// Whether the lines can be run just as they are shown. A blank such as `<toolkit>` is for the user to fill in.
+pub(crate) fn is_complete(lines: &[String]) -> bool {
+    let blank = regex!(r"<[A-Za-z][^<>]*>");
+    lines
+        .iter()
+        .all(|line| !blank.is_match(line) && printable(line) == *line)
 }
 
 /// Only the live doctor's own fixes become commands. What came from a log or a saved report stays a comment.
@@ -50,7 +52,7 @@ pub(super) fn write(out: &mut dyn Write, report: &Report, is_saved: bool) -> io:
         let why_not = if is_setting(&fix.commands) {
             Some("A script cannot change your shell, so put these lines into its start-up file:")
         } else {
-            (!is_complete(fix)).then_some("Fill in the blanks first:")
+            (!is_complete(&fix.commands)).then_some("Fill in the blanks first:")
         };
         if is_trusted && why_not.is_none() && !fix.commands.is_empty() {
             lines.extend(fix.commands.iter().cloned());
@@ -63,4 +65,41 @@ pub(super) fn write(out: &mut dyn Write, report: &Report, is_saved: bool) -> io:
         }
     }
     writeln!(out, "{}", lines.join("\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnose::{Finding, Fix};
+
+    #[test]
+    fn only_a_complete_command_is_left_to_run() {
+        let finding = |command: &str| Finding {
+            title: "two\nlines".into(),
+            fixes: vec![Fix {
+                commands: vec![command.into()],
+                ..Fix::default()
+            }],
+            ..Finding::default()
+        };
+        let report = Report {
+            inventory: Some(Default::default()),
+            findings: [
+                "pip install 'numpy<2'",
+                "apt install <package>",
+                "export A=1",
+            ]
+            .map(finding)
+            .into(),
+            ..Report::default()
+        };
+        let mut script = Vec::new();
+        write(&mut script, &report, false).unwrap();
+        let script = String::from_utf8(script).unwrap();
+        let commands: Vec<&str> = script
+            .lines()
+            .filter(|it| !it.is_empty() && !it.starts_with('#'))
+            .collect();
+        assert_eq!(commands, ["set -e", "pip install 'numpy<2'"]);
+    }
 }

@@ -154,6 +154,8 @@ fn blocks(report: &Report, has_details: bool) -> Vec<Vec<Line>> {
         blocks.extend(overview::blocks(report, inventory, &summary));
         if !has_details {
             blocks.extend(report.findings.iter().map(overview::brief));
+            blocks.push(report.unknown.iter().map(parts::unknown).collect());
+            blocks.retain(|block| !block.is_empty());
             let hint = "Add --details for the whole inventory, each check, and each finding's id and other fixes.";
             blocks.push(vec![Line::of(0, Ink::Faint, hint)]);
             return blocks;

@@ -63,9 +63,6 @@ impl App {
     fn application_of(&self, finding: &Finding) -> Result<Application, &'static str> {
         let by_hand = "This fix has no command to run; it must be made by hand";
         let fix = finding.fixes.first().ok_or(by_hand)?;
-        if !is_complete(fix) {
-            return Err("This fix has a blank that you must fill in; c copies it");
-        }
         let for_ssh = fix
             .snippet
             .as_ref()
@@ -73,6 +70,9 @@ impl App {
         let lines = for_ssh.map_or(fix.commands.clone(), |text| {
             text.lines().map(String::from).collect()
         });
+        if !is_complete(&lines) {
+            return Err("This fix has a blank that you must fill in; c copies it");
+        }
         let summary = fix.summary.clone();
         if !is_setting(&lines) {
             // `eval` changes only the shell that runs it.
@@ -172,7 +172,7 @@ impl Applier {
         let outcome = match application {
             Application::Run { commands, .. } => {
                 let notice = match foreground::run_lines(commands) {
-                    Ok(()) => "The fix was run, and the machine is checked again".into(),
+                    Ok(()) => "The fix has run without an error".into(),
                     Err(why) => format!("The fix did not finish: {why}"),
                 };
                 ask(&format!("\n{notice}. Press Enter to go back. "))?;
@@ -208,5 +208,77 @@ impl Applier {
             "this terminal does not have the new settings yet; open a new one, or run: . {}",
             crate::base::text::quote(file.as_str())
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnose::Fix;
+    use crate::host::Host;
+    use crate::report::Report;
+    use crate::ui::tui::theme::Theme;
+
+    fn application(shell: &str, fix: Fix) -> Result<Application, &'static str> {
+        let report = Report {
+            findings: vec![Finding {
+                fixes: vec![fix],
+                ..Finding::default()
+            }],
+            ..Report::default()
+        };
+        let host = Host::live_with(vec![
+            ("HOME".into(), "/absent".into()),
+            ("SHELL".into(), shell.into()),
+        ]);
+        let theme = Theme {
+            has_colour: false,
+            has_unicode: false,
+        };
+        let mut app = App::new(report.into(), Default::default(), host, theme);
+        app.task = Some(Task::Doctor(Default::default()));
+        app.application()
+    }
+
+    #[test]
+    fn a_setting_for_ssh_goes_to_the_top_of_bashrc() {
+        let fix = Fix {
+            snippet: Some("export A=1".into()),
+            snippet_for: Some(FOR_SSH.into()),
+            ..Fix::default()
+        };
+        let Ok(Application::Add {
+            block, is_at_top, ..
+        }) = application("/bin/bash", fix.clone())
+        else {
+            panic!("it is not offered");
+        };
+        assert!(is_at_top && block.file == "/absent/.bashrc");
+        assert!(application("/bin/zsh", fix).is_err());
+    }
+
+    #[test]
+    fn what_could_not_work_as_it_is_shown_is_not_offered() {
+        let is_offered = |shell, line: &str| {
+            application(
+                shell,
+                Fix {
+                    commands: vec![line.into()],
+                    ..Fix::default()
+                },
+            )
+            .is_ok()
+        };
+        assert!(
+            is_offered("/usr/bin/fish", "sudo ldconfig") && is_offered("/bin/zsh", "export A=1")
+        );
+        assert!(!is_offered("/usr/bin/fish", "export A=1"));
+        for line in [
+            "export PATH=<toolkit>/bin",
+            "eval \"$(cudoctor env)\"",
+            "true\x1b[2K; rm x",
+        ] {
+            assert!(!is_offered("/bin/bash", line), "{line}");
+        }
     }
 }

@@ -199,7 +199,8 @@ fn about_area(app: &App, inventory: &Inventory, area: Area, is_whole: bool) -> V
         lines.extend(block.lines.iter().map(|line| Line::of(3, Ink::Code, line)));
     }
     for finding in report.findings_in(area).filter(|_| is_whole) {
-        lines.extend([Line::default(), parts::finding_head(finding).indented(1)]);
+        lines.extend((!lines.is_empty()).then(Line::default));
+        lines.push(parts::finding_head(finding).indented(1));
         lines.extend(health::fix_early(finding));
     }
     lines

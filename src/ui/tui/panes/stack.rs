@@ -19,7 +19,7 @@ const MOST_COLUMNS: usize = 2;
 /// The layer that a finding says does not fit the layers before it.
 fn layer_at_fault(finding: &Finding) -> Area {
     match finding.id.as_str() {
-        "driver.too-old" | "jetson.l4t-mismatch" => Area::Toolkit,
+        "driver.too-old" if finding.area() == Area::Driver => Area::Toolkit,
         _ => finding.area(),
     }
 }
