@@ -188,6 +188,8 @@ fn python(inventory: &Inventory) -> String {
         .frameworks
         .iter()
         .filter(|it| it.name != Framework::OPENCV);
+    // torchvision and torchaudio follow PyTorch, so they tell the least.
+    let packages = packages.sorted_by_key(|it| it.name.starts_with("torch"));
     let packages =
         Some(some_of(packages.map(framework), NAMES_SHOWN)).filter(|list| !list.is_empty());
     inventory.python.as_ref().map_or(String::new(), |python| {

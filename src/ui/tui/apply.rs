@@ -4,7 +4,8 @@ use std::io::{self, BufRead, Write};
 
 use super::state::{App, Pane};
 use super::task::Task;
-use crate::base::text::printable;
+use crate::base::regex;
+use crate::base::text::{capture, printable, quote};
 use crate::diagnose::{Area, Finding};
 use crate::host::startup::{self, Block};
 use crate::host::{foreground, settings};
@@ -25,6 +26,12 @@ pub(super) enum Application {
         is_at_top: bool,
     },
     Remove(Block),
+}
+
+/// In a start-up file, such a line would also undo what a job scheduler or a module sets on purpose later on.
+fn takes_away(line: &str) -> bool {
+    let list = capture(regex!(r"^export (PATH|LD_LIBRARY_PATH)="), line);
+    line.starts_with("unset ") || list.is_some_and(|name| !line.contains(&format!("${name}")))
 }
 
 impl App {
@@ -84,6 +91,9 @@ impl App {
                     commands: fix.commands.clone(),
                 })
                 .ok_or(by_hand);
+        }
+        if lines.iter().any(|line| takes_away(line)) {
+            return Err("Remove this value where it is set; c copies a line for this terminal");
         }
         let file = startup::file_of_shell(&self.host)
             .filter(|file| for_ssh.is_none() || file.ends_with(".bashrc"));
@@ -206,7 +216,7 @@ impl Applier {
         let file = &self.added.first()?.file;
         Some(format!(
             "this terminal does not have the new settings yet; open a new one, or run: . {}",
-            crate::base::text::quote(file.as_str())
+            quote(file.as_str())
         ))
     }
 }
@@ -275,6 +285,8 @@ mod tests {
         assert!(!is_offered("/usr/bin/fish", "export A=1"));
         for line in [
             "export PATH=<toolkit>/bin",
+            "unset CUDA_VISIBLE_DEVICES",
+            "export LD_LIBRARY_PATH=/opt/rest",
             "eval \"$(cudoctor env)\"",
             "true\x1b[2K; rm x",
         ] {
