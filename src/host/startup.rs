@@ -24,10 +24,11 @@ pub(crate) fn file_of_shell(host: &Host) -> Option<PathBuf> {
     }
 }
 
-/// Those that cudoctor has written, now or earlier.
+/// Those that cudoctor has written, now or earlier. One with a line of another kind in it is the user's from then on.
 pub(crate) fn blocks(host: &Host) -> Vec<Block> {
-    let marked =
-        regex!(r"(?ms)^# >>> cudoctor ([\w /.-]+) >>>\n(.*?)\n# <<< cudoctor [\w /.-]+ <<<$");
+    let marked = regex!(
+        r"(?m)^# >>> cudoctor ([\w /.-]+) >>>\n((?:export .*\n)+)# <<< cudoctor [\w /.-]+ <<<$"
+    );
     let Some(file) = file_of_shell(host) else {
         return Vec::new();
     };
@@ -77,7 +78,10 @@ mod tests {
     #[test]
     fn a_removed_block_leaves_a_linked_file_as_it_was() {
         let home = tempfile::tempdir().unwrap();
-        let (real, own) = (home.path().join("dotfile"), b"# caf\xe9\nreturn\n");
+        let (real, own) = (
+            home.path().join("dotfile"),
+            b"# caf\xe9\n# >>> cudoctor last >>>\nalias precious=1\n",
+        );
         std::fs::write(&real, own).unwrap();
         std::os::unix::fs::symlink(&real, home.path().join(".bashrc")).unwrap();
         let variables = [
@@ -92,7 +96,7 @@ mod tests {
         let block = |name: &str| Block {
             file: file_of_shell(&host).unwrap(),
             name: name.into(),
-            lines: vec!["export A=1".into(), "unset B".into()],
+            lines: vec!["export A=1".into(), "export B=2".into()],
         };
         block("last").add(false).unwrap();
         block("first").add(true).unwrap();

@@ -69,6 +69,33 @@ fn a_gpu_that_is_only_named_meets_no_requirement() {
 }
 
 #[test]
+fn a_gpu_behind_a_broken_driver_meets_no_requirement() {
+    let mock = Mock::pc("550.54.14", "NVIDIA GeForce RTX 3080").driver_library("560.35.03");
+    let report = mock.sandbox.report("--root root --require gpu");
+    assert_eq!(
+        report.errors(),
+        ["driver.version-mismatch", "requirement.unmet"]
+    );
+}
+
+#[test]
+fn the_verdict_for_a_named_gpu_speaks_only_of_building() {
+    let sandbox = Mock::pc("580.65.06", "NVIDIA GeForce RTX 3080")
+        .toolkit("13.0.88", 15)
+        .sandbox;
+    let verdict =
+        |gpu| sandbox.report(&format!("--root root --gpu {gpu}"))["summary"]["verdict"].clone();
+    assert_eq!(
+        verdict("sm_90"),
+        "CUDA programs should build here for the GPU that --gpu names."
+    );
+    assert_eq!(
+        verdict("sm_61"),
+        "CUDA programs cannot be built for this GPU."
+    );
+}
+
+#[test]
 fn an_ignored_finding_is_listed_and_fails_nothing() {
     let sandbox = broken_orin().sandbox;
     assert_eq!(sandbox.doctor("--root root -o saved.json").status, 1);
@@ -108,7 +135,7 @@ fn many_reports_are_grouped_and_one_that_is_empty_hides_no_other() {
         mock.sandbox
             .doctor("diff ?.json")
             .stdout
-            .contains("Nothing differs among the 3 machines")
+            .contains("Nothing differs: 3 machines")
     );
     let sandbox = mock.toolkit("13.0.88", 15).sandbox;
     sandbox.doctor("--root root -o 2.json");

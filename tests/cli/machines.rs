@@ -75,7 +75,7 @@ fn the_version_of_pips_cmake_is_read_and_not_asked_for() {
         sandbox
             .doctor("--no-probes")
             .stdout
-            .contains("cmake 3.31.6")
+            .contains("CMake 3.31.6")
     );
     assert!(!sandbox.path("asked").exists());
 }

@@ -91,6 +91,8 @@ fn a_setting_turns_its_row_green_and_the_same_key_takes_it_back() {
     let found = sandbox.sh("bash -ic 'command -v nvcc' 2>/dev/null");
     assert_eq!(found.trim(), toolkit(13).join("bin/nvcc").to_str().unwrap());
 
+    Terminal::start(&sandbox, "--no-probes", (120, 40)).wait_for("Open a new terminal");
+
     begin_to_apply(&mut terminal, "Remove them now? [y/N]");
     terminal.send("y\r").wait_for("✗ Toolkit");
     assert_eq!(sandbox.read("home/.bashrc"), BASHRC);

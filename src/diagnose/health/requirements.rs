@@ -9,7 +9,7 @@ use strum::VariantArray;
 use crate::base::{Capability, Version, regex};
 use crate::diagnose::cause::Cause;
 use crate::diagnose::{Area, Diagnosis, Verdict};
-use crate::observe::inventory::{Framework, Inventory, LibraryState, Tool};
+use crate::observe::inventory::{Framework, Gpu, Inventory, LibraryState, Tool};
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString, strum::VariantArray)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
@@ -152,14 +152,15 @@ impl Name {
         let (board, driver) = (&inventory.board, &inventory.driver);
         match self {
             Self::Gpu => {
-                let real = inventory.visible_gpus().filter(|gpu| !gpu.is_assumed());
+                let visible = inventory.visible_gpus();
                 let with_capability = |name: &str, own: Option<Capability>| {
                     versioned(
                         &format!("{name} with compute capability"),
                         own.map(of_capability).as_ref(),
                     )
                 };
-                real.map(|gpu| with_capability(&gpu.name, gpu.compute_capability))
+                visible
+                    .map(|gpu| with_capability(&gpu.name, gpu.compute_capability))
                     .collect()
             }
             Self::Driver => match driver.library_state {
@@ -210,11 +211,30 @@ impl Name {
     }
 }
 
-pub(crate) fn check(inventory: &Inventory, requirements: &[Requirement]) -> Verdict {
+/// `health` is what the checks of the machine have found.
+pub(crate) fn check(
+    inventory: &Inventory,
+    health: &Verdict,
+    requirements: &[Requirement],
+) -> Verdict {
+    let is_driver_broken = health
+        .diagnoses
+        .iter()
+        .any(|it| it.is_error() && it.area == Some(Area::Driver));
     let mut all = Verdict::default();
     for requirement in requirements {
         let (area, if_absent) = requirement.name.about();
-        let found = requirement.name.found_in(inventory);
+        let (found, if_absent) = match requirement.name {
+            Name::Gpu if inventory.gpus.iter().any(Gpu::is_assumed) => (
+                Vec::new(),
+                "with --gpu, this machine's own GPUs are not looked at",
+            ),
+            Name::Gpu | Name::Driver if is_driver_broken => (
+                Vec::new(),
+                "CUDA programs cannot use the GPU; the driver's error says why",
+            ),
+            name => (name.found_in(inventory), if_absent),
+        };
         let seen = found
             .iter()
             .map(|(text, _)| format!("it has {text}"))
@@ -258,7 +278,7 @@ mod tests {
             ..Matlab::default()
         });
         let is_met = |text: &str| {
-            check(&inventory, &[text.parse().unwrap()])
+            check(&inventory, &Verdict::default(), &[text.parse().unwrap()])
                 .diagnoses
                 .is_empty()
         };

@@ -41,7 +41,10 @@ pub(super) fn on_board(inventory: &Inventory, report: &Report) -> Row {
             "This board is not ready for GPU Coder".into(),
         );
     }
-    // Before CUDA 11, JetPack keeps cuBLAS in the system's own directory.
+    if inventory.compilers.is_empty() {
+        return cannot("it needs g++");
+    }
+    // With CUDA 10, JetPack keeps cuBLAS in the system's own directory.
     let is_elsewhere =
         |name: &str| name == "cublas" && toolkit.release().is_some_and(|it| it.major() == 10);
     let lacking = NEEDED_LIBRARIES

@@ -32,7 +32,7 @@ pub(super) fn of(area: Area, inventory: &Inventory, report: &Report) -> Row {
         ),
         Area::Compiler => (
             Subject::Compilers,
-            present_or(compiler(inventory), "No C++ compiler is installed"),
+            present_or(compiler(inventory), "No C++ compiler was found"),
         ),
         Area::Libraries => (
             Subject::Libraries,
@@ -96,14 +96,11 @@ fn board(inventory: &Inventory) -> Row {
         system.architecture.clone(),
         system.wsl.then(|| "under WSL".into()),
     ]);
-    (
-        if has_none {
-            AreaStatus::Absent
-        } else {
-            AreaStatus::Ok
-        },
-        text,
-    )
+    match text {
+        text if text.is_empty() => (AreaStatus::Unknown, "No operating system was found".into()),
+        text if has_none => (AreaStatus::Absent, text),
+        text => (AreaStatus::Ok, text),
+    }
 }
 
 fn driver(inventory: &Inventory) -> Row {
@@ -245,7 +242,7 @@ fn probes(inventory: &Inventory, report: &Report) -> Row {
         };
         return (
             AreaStatus::Unknown,
-            format!("No test programs are built with {option}"),
+            format!("The test programs were not built, because of {option}"),
         );
     };
     let with =

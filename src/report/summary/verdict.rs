@@ -6,6 +6,7 @@ use crate::observe::inventory::{Inventory, LibraryState};
 use crate::prove::probe::Status;
 use crate::report::Report;
 
+const NO_TARGET: &str = "arch.unsupported";
 /// These two errors of a toolkit do not keep it from building.
 const CANNOT_RUN_ON_L4T: &str = "jetson.l4t-mismatch";
 const NOT_ON_PATH: &str = "toolkit.not-on-path";
@@ -22,7 +23,18 @@ enum Ability {
 pub(super) fn of(inventory: &Inventory, report: &Report) -> String {
     use Ability::*;
     let (builds, runs) = (builds(inventory, report), runs(inventory, report));
+    let is_named = inventory.gpus.iter().any(|gpu| gpu.is_assumed());
+    let lacks_target = report.errors_in(Area::Toolkit).any(|it| it.id == NO_TARGET);
     let (start, is_good) = match (builds, runs) {
+        _ if lacks_target => ("CUDA programs cannot be built for this GPU", false),
+        (Proven, _) if is_named => (
+            "CUDA programs build here for the GPU that --gpu names",
+            true,
+        ),
+        (Likely, _) if is_named => (
+            "CUDA programs should build here for the GPU that --gpu names",
+            true,
+        ),
         (Proven, Proven) => ("CUDA programs build and run here", true),
         (Proven, Likely) => ("CUDA programs build here and should run", true),
         (Likely, Proven | Likely) => ("CUDA programs should build and run here", true),
@@ -56,6 +68,8 @@ pub(super) fn of(inventory: &Inventory, report: &Report) -> String {
         (Broken, Broken) => ("CUDA programs can neither be built nor run here", false),
     };
     let explained = |finding: &Finding| match finding.area() {
+        _ if finding.id == NO_TARGET => true,
+        Area::Board | Area::Driver | Area::Toolkit if is_named && is_good => false,
         _ if finding.id == CANNOT_RUN_ON_L4T => runs == Broken,
         Area::Board | Area::Driver => runs == Broken,
         Area::Toolkit | Area::Compiler => matches!(builds, Broken | Absent),
@@ -156,7 +170,6 @@ fn other_trouble(
             ));
         }
         _ if worst.id == NOT_ON_PATH => "builds will not find nvcc",
-        _ if worst.id == "arch.unsupported" => "the toolkit cannot build for this GPU",
         Area::Board => "the board's software has a fault",
         Area::Driver => "the driver has a fault",
         Area::Toolkit => "the toolkit has a fault",

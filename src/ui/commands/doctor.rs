@@ -34,7 +34,8 @@ pub(crate) fn doctor(
     });
     let mut verdict = health::check(&inventory, &machine.host);
     verdict.append(of_python.in_area(Area::Python));
-    verdict.append(requirements::check(&inventory, &options.require));
+    let of_requirements = requirements::check(&inventory, &verdict, &options.require);
+    verdict.append(of_requirements);
     let context = Context::of_machine(machine);
     let unknown = machine.host.take_unknown();
     let report = |mut verdict: Verdict, probes: Option<Vec<Probe>>| {

@@ -17,7 +17,7 @@ pub(super) fn lines(fleet: &Fleet) -> Vec<Line> {
         return vec![Line::of(
             0,
             Ink::Good,
-            format!("Nothing differs among the {machines}."),
+            format!("Nothing differs: {machines} in one group."),
         )];
     }
     let mut lines = vec![Line::of(

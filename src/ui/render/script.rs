@@ -14,6 +14,11 @@ pub(crate) fn is_setting(lines: &[String]) -> bool {
             .all(|line| regex!(r"^(?:export|unset) \w").is_match(line))
 }
 
+/// Whether the lines work only in the user's own shell.
+pub(crate) fn changes_shell(lines: &[String]) -> bool {
+    is_setting(lines) || lines.iter().any(|line| line.starts_with("eval "))
+}
+
 /// Whether the lines can be run just as they are shown. A blank such as `<toolkit>` is for the user to fill in.
 pub(crate) fn is_complete(lines: &[String]) -> bool {
     let blank = regex!(r"<[A-Za-z][^<>]*>");
@@ -49,7 +54,7 @@ pub(super) fn write(out: &mut dyn Write, report: &Report, is_saved: bool) -> io:
             comment(&finding.title),
             comment(&fix.summary),
         ]);
-        let why_not = if is_setting(&fix.commands) {
+        let why_not = if changes_shell(&fix.commands) {
             Some("A script cannot change your shell, so put these lines into its start-up file:")
         } else {
             (!is_complete(&fix.commands)).then_some("Fill in the blanks first:")

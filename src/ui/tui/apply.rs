@@ -9,7 +9,7 @@ use crate::base::text::{capture, printable, quote};
 use crate::diagnose::{Area, Finding};
 use crate::host::startup::{self, Block};
 use crate::host::{foreground, settings};
-use crate::ui::render::script::{is_complete, is_setting};
+use crate::ui::render::script::{changes_shell, is_complete, is_setting};
 
 /// Where advice puts lines that even a command sent over ssh must read.
 const FOR_SSH: &str = "~/.bashrc";
@@ -82,15 +82,13 @@ impl App {
         }
         let summary = fix.summary.clone();
         if !is_setting(&lines) {
-            // `eval` changes only the shell that runs it.
-            let can_run =
-                !fix.commands.is_empty() && !fix.commands.iter().any(|it| it.starts_with("eval "));
-            return can_run
-                .then(|| Application::Run {
-                    summary,
-                    commands: fix.commands.clone(),
-                })
-                .ok_or(by_hand);
+            if changes_shell(&lines) {
+                return Err("This must be run in your own shell; c copies it");
+            }
+            let commands = Some(fix.commands.clone())
+                .filter(|it| !it.is_empty())
+                .ok_or(by_hand)?;
+            return Ok(Application::Run { summary, commands });
         }
         if lines.iter().any(|line| takes_away(line)) {
             return Err("Remove this value where it is set; c copies a line for this terminal");
@@ -192,7 +190,7 @@ impl Applier {
                 block, is_at_top, ..
             } => block.add(*is_at_top).map(|()| {
                 self.added.push(block.clone());
-                "The setting is written, and the checks now see what a new terminal will"
+                "The setting is written. This check uses it, as new terminals should"
             }),
             Application::Remove(block) => block.remove().map(|()| {
                 self.added.retain(|other| other != block);

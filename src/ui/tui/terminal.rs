@@ -35,6 +35,8 @@ pub(super) fn give_back() {
 }
 
 fn restore() {
+    // What the user types on the ordinary screen must already be read as lines.
+    let _ = terminal::disable_raw_mode();
     let _ = execute!(
         io::stdout(),
         DisableBracketedPaste,
@@ -42,7 +44,6 @@ fn restore() {
         LeaveAlternateScreen,
         cursor::Show
     );
-    let _ = terminal::disable_raw_mode();
 }
 
 /// Restores the terminal before a panic of this thread is printed. Other threads panic silently.

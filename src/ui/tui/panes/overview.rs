@@ -6,6 +6,7 @@ use crate::observe::inventory::Inventory;
 use crate::prove::probe::Status;
 use crate::report::AreaRow;
 use crate::ui::render::{Ink, Line, machine, overview, parts};
+use crate::ui::tui::apply::Application;
 use crate::ui::tui::state::App;
 
 /// The columns before an area's text: the pointer, the mark and the name.
@@ -142,7 +143,14 @@ pub(crate) fn rows(app: &App, width: u16) -> Vec<Vec<ratatui::text::Line<'static
 }
 
 /// The fix comes before the evidence, so that a small screen shows it.
-fn fix_of(finding: &Finding) -> Vec<Line> {
+fn fix_of(app: &App, finding: &Finding) -> Vec<Line> {
+    if let Ok(Application::Remove(block)) = app.application() {
+        let text = format!(
+            "The fix is in {} already, but this terminal has not read it. Open a new terminal.",
+            block.file
+        );
+        return vec![Line::of(1, Ink::Strong, text)];
+    }
     let mut lines = overview::advice(finding, 1, "$ ");
     match finding.evidence.as_slice() {
         [] => {}
@@ -231,10 +239,10 @@ pub(super) fn content(app: &App) -> Content {
             let about = about_area(app, inventory, finding.area(), false);
             (
                 "What to do".into(),
-                [fix_of(finding), vec![Line::default()], about].concat(),
+                [fix_of(app, finding), vec![Line::default()], about].concat(),
             )
         }
-        Item::Finding(finding) => ("What to do".into(), fix_of(finding)),
+        Item::Finding(finding) => ("What to do".into(), fix_of(app, finding)),
         Item::Area(row) => (name.into(), about_area(app, inventory, row.id, false)),
     };
     if let (true, Item::Area(row)) = (text.is_empty(), item) {

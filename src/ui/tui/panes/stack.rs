@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::base::text::{after, joined, shorten};
 use crate::diagnose::health::runs_machine_code;
-use crate::diagnose::{Area, Finding, Severity};
+use crate::diagnose::{Area, Finding};
 use crate::observe::inventory::tables::cuda;
 use crate::observe::inventory::{Framework, Inventory, Toolkit, is_cxx_compiler};
 use crate::report::Report;
@@ -16,11 +16,18 @@ const BOX_WIDTH: usize = 11;
 /// So many columns of each kind fit beside the fix.
 const MOST_COLUMNS: usize = 2;
 
-/// The layer that a finding says does not fit the layers before it.
-fn layer_at_fault(finding: &Finding) -> Area {
-    match finding.id.as_str() {
-        "driver.too-old" if finding.area() == Area::Driver => Area::Toolkit,
-        _ => finding.area(),
+/// The layer that a finding is about. If it says that the layer does not fit the one above it, that is given in words.
+fn place_of(finding: &Finding) -> (Area, Option<&'static str>) {
+    match (finding.area(), finding.id.as_str()) {
+        (Area::Driver, "driver.too-old") | (Area::Toolkit, "jetson.l4t-mismatch") => {
+            (Area::Toolkit, Some("the toolkit is newer than the driver"))
+        }
+        (Area::Compiler, "compiler.unsupported-host") => (
+            Area::Compiler,
+            Some("the toolkit does not take this compiler"),
+        ),
+        (Area::Driver, _) => (Area::Driver, Some("the driver may not reach the GPU")),
+        (area, _) => (area, None),
     }
 }
 
@@ -89,17 +96,20 @@ pub(crate) fn picture(report: &Report, inventory: &Inventory, theme: Theme) -> V
     let mut lines = Vec::new();
     let mut has_last = false;
     for (area, name, text) in layers(inventory) {
-        let faults = report
+        let problems = report
             .findings
             .iter()
-            .filter(|it| layer_at_fault(it) == area && !it.is_of_requirement());
-        let joint = match faults.map(|it| it.severity).min() {
-            Some(Severity::Error) => Some((Ink::Error, " broken here")),
-            Some(Severity::Warning) => Some((Ink::Warning, " a risk here")),
-            // Libraries and Python need no compiler, so they fit whatever is just above them.
-            _ => (!text.is_empty() && (has_last || matches!(area, Area::Libraries | Area::Python)))
-                .then_some((Ink::Good, "")),
-        };
+            .filter(|it| it.is_problem() && !it.is_of_requirement());
+        let own = problems.filter(|it| place_of(it).0 == area).collect_vec();
+        let broken_joint = own
+            .iter()
+            .find_map(|it| Some((Ink::from(it.severity), place_of(it).1?)));
+        let of_layer = own
+            .iter()
+            .find(|it| place_of(it).1.is_none())
+            .map(|it| Ink::from(it.severity));
+        let fits = own.is_empty() && has_last && !text.is_empty();
+        let joint = broken_joint.or(fits.then_some((Ink::Good, "")));
         has_last = !text.is_empty();
         lines.push(match joint {
             _ if lines.is_empty() => edge("┌", "┐"),
@@ -109,11 +119,15 @@ pub(crate) fn picture(report: &Report, inventory: &Inventory, theme: Theme) -> V
                 Line::of(1, Ink::Faint, format!("{}{half} ", theme.pick("├", "+")))
                     .add(ink, theme.mark(ink))
                     .add(Ink::Faint, format!("{half}{}", theme.pick("┤", "+")))
-                    .add(ink, remark)
+                    .add(ink, format!(" {remark}"))
             }
         });
+        let name = format!("{}{name}", of_layer.map_or("", |ink| theme.mark(ink)));
         let label = Line::of(1, Ink::Faint, side)
-            .add(Ink::Strong, format!("{name:^BOX_WIDTH$}"))
+            .add(
+                of_layer.unwrap_or(Ink::Strong),
+                format!("{name:^BOX_WIDTH$}"),
+            )
             .add(Ink::Faint, side);
         lines.push(match text.is_empty() {
             true => label.add(Ink::Faint, " none"),
