@@ -22,7 +22,7 @@ mod work;
 pub(crate) use task::Task;
 pub(crate) use theme::Theme;
 #[cfg(fuzzing)]
-pub use transcript::Transcript;
+pub(crate) use transcript::Transcript;
 
 use crate::report::{Document, Report};
 use crate::ui::commands::{self, Offer};

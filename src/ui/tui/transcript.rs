@@ -11,7 +11,7 @@ const LONGEST_LINE: usize = 4000;
 const SHORTEST_QUOTE: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum StepState {
+pub(crate) enum StepState {
     /// It is going on, or was only a remark.
     Begun,
     Succeeded,
@@ -19,7 +19,7 @@ pub(super) enum StepState {
 }
 
 #[derive(Debug)]
-pub(super) struct Step {
+pub(crate) struct Step {
     pub what: String,
     pub state: StepState,
     /// The index of the first line that was printed after it began.
@@ -27,7 +27,7 @@ pub(super) struct Step {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Transcript {
+pub(crate) struct Transcript {
     pub steps: Vec<Step>,
     pub lines: Vec<String>,
     /// The bytes of the last of `lines`, while that has no line end yet.
@@ -79,7 +79,7 @@ impl Transcript {
         }
     }
 
-    pub(super) fn add_output(&mut self, output: &[u8]) {
+    pub(crate) fn add_output(&mut self, output: &[u8]) {
         for piece in output.split_inclusive(|byte| *byte == b'\n') {
             if !self.unfinished.is_empty() {
                 self.lines.pop();
