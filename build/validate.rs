@@ -66,7 +66,7 @@ impl Names {
         }
     }
 
-    /// What is wrong with one check, a sentence each.
+    /// Returns a sentence for each name in a check's file that means nothing.
     pub(crate) fn slips(&self, check: &Declaration) -> Vec<String> {
         let (mut conditions, mut texts) = (Vec::new(), Vec::new());
         for title in &check.titles {

@@ -1,4 +1,4 @@
-//! What is wrong with a command, a probe or a project that the repair loop works on.
+//! A fault is one thing that is wrong with the command, probe or project that the repair loop works on.
 
 use std::mem::discriminant;
 use std::ops::Deref;

@@ -30,7 +30,7 @@ pub(crate) fn run_lines(lines: &[String]) -> Result<(), String> {
     let steps: Vec<String> = lines.iter().map(|line| format!("{{ {line}\n}}")).collect();
     let mut command = Command::new("/bin/sh");
     command.args(["-c", &steps.join(" && ")]);
-    super::settings::give_to(&mut command);
+    command.envs(super::settings::changes());
     run(command)
 }
 

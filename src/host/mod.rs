@@ -54,12 +54,7 @@ impl Host {
                 ))
             })
             .collect();
-        for (name, value) in settings::changes() {
-            match value {
-                Some(value) => environment.insert(name, value),
-                None => environment.remove(&name),
-            };
-        }
+        environment.extend(settings::changes());
         Self {
             environment,
             ..Self::default()

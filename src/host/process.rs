@@ -150,7 +150,7 @@ impl Job {
             .ok_or(io::ErrorKind::InvalidInput)?;
         let (reader, writer) = io::pipe()?;
         let mut command = Command::new(program);
-        super::settings::give_to(&mut command);
+        command.envs(super::settings::changes());
         command
             .args(arguments)
             .envs(self.environment.iter().cloned());

@@ -9,8 +9,8 @@ use std::sync::RwLock;
 
 use crate::base::regex;
 
-/// Each variable with its new value, or with none if it is unset.
-type Changes = BTreeMap<String, Option<String>>;
+/// Each variable with its new value.
+type Changes = BTreeMap<String, String>;
 
 static CHANGES: RwLock<Changes> = RwLock::new(BTreeMap::new());
 
@@ -18,7 +18,7 @@ pub(super) fn changes() -> Changes {
     CHANGES.read().expect("a sound lock").clone()
 }
 
-/// From now on, the environment is the one that cudoctor was started with, after these `export` and `unset` lines.
+/// From now on, the environment is the one that cudoctor was started with, after these `export` lines.
 pub(crate) fn apply(lines: &[String]) -> std::io::Result<()> {
     let script = lines.join("\n");
     let printed = Command::new("/bin/sh")
@@ -30,17 +30,9 @@ pub(crate) fn apply(lines: &[String]) -> std::io::Result<()> {
         .split('\0')
         .filter_map(|it| it.split_once('='))
         .collect();
-    let names = regex!(r"(?m)^(?:export|unset) (\w+)").captures_iter(&script);
-    let with_value = |name: &str| (name.to_owned(), after.get(name).map(|it| it.to_string()));
-    *CHANGES.write().expect("a sound lock") = names.map(|found| with_value(&found[1])).collect();
+    let names = regex!(r"(?m)^export (\w+)").captures_iter(&script);
+    let with_value = |name: &str| Some((name.to_owned(), after.get(name)?.to_string()));
+    *CHANGES.write().expect("a sound lock") =
+        names.filter_map(|found| with_value(&found[1])).collect();
     Ok(())
-}
-
-pub(super) fn give_to(command: &mut Command) {
-    for (name, value) in changes() {
-        match value {
-            Some(value) => command.env(name, value),
-            None => command.env_remove(name),
-        };
-    }
 }

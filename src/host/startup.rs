@@ -8,7 +8,7 @@ use crate::base::{Path, PathBuf, regex};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Block {
     pub file: PathBuf,
-    /// What it is for. It stands in the block's first and last line.
+    /// The block's name is the area and id of the finding that it fixes. Its first and last line both hold the name.
     pub name: String,
     pub lines: Vec<String>,
 }
@@ -24,7 +24,8 @@ pub(crate) fn file_of_shell(host: &Host) -> Option<PathBuf> {
     }
 }
 
-/// Those that cudoctor has written, now or earlier. One with a line of another kind in it is the user's from then on.
+/// Returns the blocks that cudoctor has written into the start-up file. A block is left out if the user has
+/// added a line other than an `export` to it, so that cudoctor never removes that line.
 pub(crate) fn blocks(host: &Host) -> Vec<Block> {
     let marked = regex!(
         r"(?m)^# >>> cudoctor ([\w /.-]+) >>>\n((?:export .*\n)+)# <<< cudoctor [\w /.-]+ <<<$"

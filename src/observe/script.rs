@@ -97,6 +97,13 @@ impl Script {
         located
     }
 
+    /// Sets `NAME=value` on each call that `is_wanted`.
+    pub(crate) fn set_on(&mut self, is_wanted: fn(&Call) -> bool, name: &str, value: &str) {
+        for call in self.calls.iter_mut().filter(|call| is_wanted(call)) {
+            call.set(name, value);
+        }
+    }
+
     /// Puts a call before the one at `index`, which then runs only if it works.
     pub(crate) fn insert(&mut self, index: usize, call: Call) {
         self.calls.insert(

@@ -25,7 +25,7 @@ use crate::observe::process::Library;
 use crate::observe::run::driver_log::FailedCall;
 use crate::prove::Repair;
 use crate::prove::link::LinkInput;
-use crate::prove::probe::{Probe, Status};
+use crate::prove::probe::{self, Probe};
 
 const SCHEMA_VERSION: u32 = 1;
 
@@ -147,9 +147,8 @@ impl Report {
         }
     }
 
-    fn has_passed(&self, probe: &str) -> bool {
-        let mut probes = self.probes.iter().flatten();
-        probes.any(|it| it.name == probe && it.status == Status::Passed)
+    fn has_passed(&self, name: &str) -> bool {
+        probe::has_passed(self.probes.as_deref().unwrap_or_default(), name)
     }
 
     pub(crate) fn count(&self, severity: Severity) -> usize {

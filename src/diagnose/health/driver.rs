@@ -22,10 +22,6 @@ pub(super) const FIRST_WITH_MINOR_COMPATIBILITY: u32 = 11;
 /// Further device files are only counted.
 const NODES_SHOWN: usize = 4;
 
-fn has_real_gpu(inventory: &Inventory) -> bool {
-    inventory.gpus.iter().any(|gpu| !gpu.is_assumed()) || inventory.driver.module_version.is_some()
-}
-
 fn stub(file: &Path, through: Option<&str>, case: Option<StubLoadedCase>) -> Diagnosis {
     // The cache is made from the file that the user can edit.
     let search_path = through.map(|through| through.replace("ld.so.cache", "ld.so.conf"));
@@ -100,7 +96,7 @@ fn stub_in_place_of_driver(inventory: &Inventory, library: &Path) -> Diagnosis {
             "libcuda.so.1 is found through {}, and is a stub",
             through.unwrap_or("its directory")
         ))
-        .error_if(has_real_gpu(inventory) || !inventory.is_live())
+        .error_if(inventory.has_real_gpu() || !inventory.is_live())
 }
 
 fn absent_in_container(inventory: &Inventory, library: &Path) -> Diagnosis {
@@ -108,7 +104,7 @@ fn absent_in_container(inventory: &Inventory, library: &Path) -> Diagnosis {
     let has_placeholder = inventory.driver.library.is_some();
     let (severity, case) = if has_placeholder || inventory.board.is_tegra() {
         (Severity::Error, None)
-    } else if has_real_gpu(inventory) || !inventory.is_live() {
+    } else if inventory.has_real_gpu() || !inventory.is_live() {
         (Severity::Warning, None)
     } else {
         (Severity::Info, Some(MissingInContainerCase::NoGpu))
@@ -124,7 +120,7 @@ fn absent_in_container(inventory: &Inventory, library: &Path) -> Diagnosis {
 }
 
 fn absent(inventory: &Inventory) -> Diagnosis {
-    let has_gpu = has_real_gpu(inventory);
+    let has_gpu = inventory.has_real_gpu();
     let absent = missing(inventory, has_gpu || inventory.system.wsl)
         .because("there is no usable libcuda.so.1 on the loader's path");
     if has_gpu {
@@ -162,7 +158,7 @@ fn module_fault(inventory: &Inventory, library: &Path) -> Option<Diagnosis> {
     let is_loaded = driver.module_version.is_some() || driver.source == "NVML";
     if !is_loaded && (needs_module || driver.other_module.is_some()) {
         let seen = format!("{library} is installed, but the kernel module nvidia is not loaded");
-        return Some(missing(inventory, has_real_gpu(inventory)).because(seen));
+        return Some(missing(inventory, inventory.has_real_gpu()).because(seen));
     }
     if inventory.system.wsl
         && driver.library_version.is_some()

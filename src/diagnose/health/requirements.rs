@@ -1,4 +1,4 @@
-//! What `--require` asks of a machine.
+//! Parses the values of `--require`, and checks them against a machine's inventory.
 
 use std::fmt;
 use std::str::FromStr;
@@ -97,7 +97,7 @@ fn of_matlab(release: &str) -> Option<Version> {
     ))
 }
 
-/// One thing that a machine has: its description, and its version if that is known.
+/// A GPU, tool or library that could meet a requirement: its description, and its version if that is known.
 type Found = (String, Option<Version>);
 
 fn versioned(name: &str, version: Option<&Version>) -> Found {

@@ -96,6 +96,11 @@ impl Inventory {
         self.gpus.iter().filter(|gpu| !gpu.is_hidden)
     }
 
+    /// Whether this machine has a GPU of its own, and not only one that `--gpu` names.
+    pub(crate) fn has_real_gpu(&self) -> bool {
+        self.gpus.iter().any(|gpu| !gpu.is_assumed()) || self.driver.module_version.is_some()
+    }
+
     /// Whether there are GPUs, and CUDA programs see none of them.
     pub(crate) fn hides_every_gpu(&self) -> bool {
         !self.gpus.is_empty() && self.gpus.iter().all(|gpu| gpu.is_hidden)

@@ -127,7 +127,7 @@ fn top_and_configuration(view: View) -> (PathBuf, Configuration) {
 }
 
 /// The changes to the project that a diagnosis calls for, where they concern a text that the build has already.
-/// What is only added to a build is spelled from assets/edits.toml.
+/// A change that only adds a flag or a library is not among them, because assets/edits.toml has its wording.
 fn goals(choice: &Choice, diagnosis: &Diagnosis, build: &Build) -> Vec<Change> {
     let may_be_a_wrong_toolkit = matches!(
         diagnosis.id(),
@@ -207,7 +207,8 @@ impl Project<'_> {
         )
     }
 
-    /// Nothing where the best way is an edit, or changes only the environment, which the general advice says too.
+    /// Returns the build's command with the setting that makes this change. It returns nothing if the best way is to
+    /// edit a file, or only to set environment variables, which the check's own advice covers.
     fn with_setting(&self, recipe: &Recipe, fault: &Fault, goal: &Change) -> Option<Recipe> {
         let best = self.ways(recipe, fault, goal).into_iter().next()?;
         let is_setting = best.script != recipe.script || best.stale != recipe.stale;

@@ -21,10 +21,7 @@ pub(super) fn run(
     verdict: &mut Verdict,
 ) {
     let has_passed = |probe: &Probe| probe.status == Status::Passed;
-    if !probes
-        .iter()
-        .any(|probe| probe.name == "kernel" && has_passed(probe))
-    {
+    if !super::has_passed(probes, "kernel") {
         return;
     }
     let run_one = |(probe, spec): (&mut Probe, &spec::ProbeSpec)| {

@@ -113,15 +113,16 @@ pub(crate) fn run(
     probes
 }
 
+pub(crate) fn has_passed(probes: &[Probe], name: &str) -> bool {
+    probes
+        .iter()
+        .any(|probe| probe.name == name && probe.status == Status::Passed)
+}
+
 /// Drops what a passing probe disproves, and makes a warning of what it shows to be harmless here.
 fn overrule(probes: &[Probe], verdict: &mut Verdict) {
     use CauseId::*;
-    let has_passed = |name: &str| {
-        probes
-            .iter()
-            .any(|probe| probe.name == name && probe.status == Status::Passed)
-    };
-    let (builds, runs) = (has_passed("runtime"), has_passed("kernel"));
+    let (builds, runs) = (has_passed(probes, "runtime"), has_passed(probes, "kernel"));
     verdict.diagnoses.retain(|found| match found.id() {
         UnsupportedHost | HostNotFound | GlibcClash | NvccSymlink => !builds,
         DriverMissing | MissingInContainer | NoPermission | UvmBroken | FabricManager => !runs,

@@ -150,14 +150,7 @@ impl BuildSystem for Autotools<'_> {
     }
 
     fn set(&self, recipe: &mut Recipe, name: &str, value: &str) {
-        for call in recipe
-            .script
-            .calls
-            .iter_mut()
-            .filter(|call| is_configure(call))
-        {
-            call.set(name, value);
-        }
+        recipe.script.set_on(is_configure, name, value);
     }
 
     fn ways(&self, need: Need, recipe: &Recipe) -> Vec<Recipe> {

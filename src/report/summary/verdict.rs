@@ -113,8 +113,7 @@ fn builds(inventory: &Inventory, report: &Report) -> Ability {
 }
 
 fn runs(inventory: &Inventory, report: &Report) -> Ability {
-    let has_gpu = inventory.gpus.iter().any(|gpu| !gpu.is_assumed())
-        || inventory.driver.module_version.is_some();
+    let has_gpu = inventory.has_real_gpu();
     let has_driver = matches!(
         inventory.driver.library_state,
         LibraryState::Installed | LibraryState::ForwardCompatible

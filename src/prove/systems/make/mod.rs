@@ -255,14 +255,7 @@ impl BuildSystem for Make<'_> {
     }
 
     fn set(&self, recipe: &mut Recipe, name: &str, value: &str) {
-        for call in recipe
-            .script
-            .calls
-            .iter_mut()
-            .filter(|call| ask::is_building_make(call))
-        {
-            call.set(name, value);
-        }
+        recipe.script.set_on(ask::is_building_make, name, value);
     }
 
     fn ways(&self, need: Need, recipe: &Recipe) -> Vec<Recipe> {
