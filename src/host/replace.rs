@@ -11,15 +11,9 @@ pub(crate) fn replace_file(
     write: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> io::Result<()> {
     let existing = path.metadata().ok();
-    // Renaming would replace a device, a read-only file or a dangling link, and not write to it. It would also
-    // part a file from its other names, and take it from its owner.
+    // Renaming would replace a device, a read-only file or a dangling link, and not write to it.
     let writes_in_place = match &existing {
-        Some(found) => {
-            !found.is_file()
-                || found.permissions().readonly()
-                || found.nlink() > 1
-                || found.uid() != nix::unistd::geteuid().as_raw()
-        }
+        Some(found) => !found.is_file() || found.permissions().readonly(),
         None => path.is_symlink(),
     };
     if writes_in_place {
@@ -28,6 +22,10 @@ pub(crate) fn replace_file(
     let real = path
         .canonicalize_utf8()
         .unwrap_or_else(|_| Path::new(".").join(path));
+    // Renaming would also part a file from its other names, and take it from its owner.
+    let is_shared = existing
+        .as_ref()
+        .is_some_and(|found| found.nlink() > 1 || found.uid() != nix::unistd::geteuid().as_raw());
     let permissions = existing.map_or(Permissions::from_mode(0o666), |found| found.permissions());
     let draft = tempfile::Builder::new()
         .prefix(".cudoctor-")
@@ -38,8 +36,41 @@ pub(crate) fn replace_file(
         kind => kind.into(),
     })?;
     write(draft.as_file_mut())?;
+    if is_shared {
+        let mut target = File::create(&real)?;
+        let copied = draft
+            .reopen()
+            .and_then(|mut source| io::copy(&mut source, &mut target));
+        return copied.map(drop).map_err(|why| {
+            draft.disable_cleanup(true);
+            io::Error::other(format!(
+                "{why}; the whole new content is in {}",
+                draft.path().display()
+            ))
+        });
+    }
     draft
         .persist(&real)
         .map(drop)
         .map_err(|failure| failure.error)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_file_with_two_names_keeps_both_and_survives_a_failure() {
+        let directory = tempfile::tempdir().unwrap();
+        let [one, other] =
+            ["one", "other"].map(|name| Path::from_path(directory.path()).unwrap().join(name));
+        std::fs::write(&one, "old").unwrap();
+        std::fs::hard_link(&one, &other).unwrap();
+        assert!(replace_file(&one, |_| Err(io::ErrorKind::StorageFull.into())).is_err());
+        assert_eq!(std::fs::read(&other).unwrap(), b"old");
+        replace_file(&one, |file| file.write_all(b"new")).unwrap();
+        assert_eq!(std::fs::read(&other).unwrap(), b"new");
+    }
 }

@@ -48,6 +48,12 @@ impl Block {
         format!("# >>> cudoctor {name} >>>\n{lines}\n# <<< cudoctor {name} <<<\n")
     }
 
+    /// Whether a shell may never reach the end of the file, because a line of it is a bare `return`, `exit` or `exec PROGRAM`.
+    pub(crate) fn would_be_skipped_at_end(&self) -> bool {
+        let text = std::fs::read(&self.file).unwrap_or_default();
+        regex!(r"(?m)^(?:return\b|exit\b|exec +[\w/])").is_match(&String::from_utf8_lossy(&text))
+    }
+
     /// At the end it overrides the file's other settings. At the top, even a shell that leaves the file early reads it.
     pub(crate) fn add(&self, is_at_top: bool) -> io::Result<()> {
         let old = match std::fs::read(&self.file) {

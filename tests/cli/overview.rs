@@ -99,6 +99,18 @@ fn a_setting_turns_its_row_green_and_the_same_key_takes_it_back() {
 }
 
 #[test]
+fn a_setting_goes_where_a_shell_that_leaves_early_reads_it() {
+    let sandbox = off_path();
+    sandbox.write("home/.bashrc", "return\n");
+    let mut terminal = Terminal::start(&sandbox, "--no-probes", (120, 40));
+    terminal.wait_for("a apply fix");
+    begin_to_apply(&mut terminal, "Write them now? [y/N]");
+    terminal.send("y\r").wait_for("✓ Toolkit");
+    let found = sandbox.sh("bash -ic 'command -v nvcc' 2>/dev/null");
+    assert_eq!(found.trim(), toolkit(13).join("bin/nvcc").to_str().unwrap());
+}
+
+#[test]
 fn a_command_runs_on_the_terminal_and_can_ask_for_a_password() {
     // The machine lacks a compiler. Its package manager wants a password, and then brings one.
     let sandbox = Sandbox::new();

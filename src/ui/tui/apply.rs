@@ -147,7 +147,14 @@ fn agrees<'l>(
 
 impl Applier {
     /// What to tell the user, or nothing if they have said no.
-    pub(super) fn perform(&mut self, application: &Application) -> io::Result<Option<String>> {
+    pub(super) fn perform(&mut self, mut application: Application) -> io::Result<Option<String>> {
+        if let Application::Add {
+            block, is_at_top, ..
+        } = &mut application
+        {
+            *is_at_top |= block.would_be_skipped_at_end();
+        }
+        let application = &application;
         let is_agreed = match application {
             Application::Run { summary, commands } => agrees(
                 &[summary],

@@ -171,7 +171,7 @@ impl Running {
             }
             Effect::Apply(application) => {
                 terminal::give_back();
-                let notice = self.applier.perform(&application);
+                let notice = self.applier.perform(application);
                 *screen = terminal::take()?;
                 self.app.notice = notice?;
                 if self.app.notice.is_some() {
