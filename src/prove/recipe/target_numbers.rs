@@ -226,25 +226,39 @@ pub(super) fn replace_numbers(
 /// The new target may be in the list already.
 fn without_repeats(text: &str, new: Target) -> String {
     let number = new.number();
-    let gencode = format!("-gencode[= ]+arch=compute_{number},code=");
-    let items = [
-        format!("{gencode}sm_{number}"),
-        format!("{gencode}compute_{number}"),
+    // A flag's list of codes may be quoted, escaped or in brackets.
+    let any_flag = regex!(
+        r#"-(?:gencode|-generate-code)[= ]+arch=\w+,code=(?:\\?"[\w,]+\\?"|'[\w,]+'|\[[\w,]+\]|\w+)"#
+    );
+    let flags = any_flag.find_iter(text).map(|found| found.as_str());
+    let own_flags = flags.filter(|flag| flag.contains(&format!("arch=compute_{number},")));
+    let flag_patterns = own_flags.map(|flag| {
+        let (_, value) = flag.split_once("arch=").unwrap_or_default();
+        format!(
+            "-(?:gencode|-generate-code)[= ]+arch={}",
+            regex::escape(value)
+        )
+    });
+    let numbers = [
         format!("{number}-real"),
         format!(r#""{}""#, regex::escape(&dotted(new))),
         regex::escape(&dotted(new)),
-        number,
+        number.clone(),
     ];
-    items.iter().fold(text.to_owned(), |mut text, item| {
-        // Only other targets may stand between the two, since anything else may start another list.
-        let other = r#"(?:[\s;]+(?:"?[0-9][0-9.]*[af]?(?:-real|-virtual|\+PTX)?"?|-gencode[= ]+arch=\w+,code=\w+))"#;
-        let pattern = format!(r#"((?:^|[\s"'(;=]){item}{other}*?)[\s;]+{item}($|[\s"');])"#);
-        let repeated = regex::Regex::new(&pattern).expect("a valid pattern");
-        while repeated.is_match(&text) {
-            text = repeated.replace(&text, "$1$2").into_owned();
-        }
-        text
-    })
+    flag_patterns
+        .chain(numbers)
+        .fold(text.to_owned(), |mut text, item| {
+            // Only other targets may stand between the two, since anything else may start another list.
+            let other = format!(
+                r#"(?:[\s;]+(?:"?[0-9][0-9.]*[af]?(?:-real|-virtual|\+PTX)?"?|{any_flag}))"#
+            );
+            let pattern = format!(r#"((?:^|[\s"'(;=]){item}{other}*?)[\s;]+{item}($|[\s"');])"#);
+            let repeated = regex::Regex::new(&pattern).expect("a valid pattern");
+            while repeated.is_match(&text) {
+                text = repeated.replace(&text, "$1$2").into_owned();
+            }
+            text
+        })
 }
 
 /// The whole name must say so: SM_COUNT and SEARCH_DEPTH hold no target.
@@ -297,6 +311,23 @@ mod tests {
             rewritten("set(CMAKE_CUDA_ARCHITECTURES \"90;72;50\")"),
             "set(CMAKE_CUDA_ARCHITECTURES \"90;72\")"
         );
+    }
+
+    #[test]
+    fn a_flag_is_named_once_however_its_codes_are_quoted() {
+        for code in [
+            r#"\"compute_N\""#,
+            r#""sm_N,compute_N""#,
+            "[sm_N,compute_N]",
+            "sm_N",
+        ] {
+            let flag = |number| format!("-gencode=arch=compute_N,code={code}").replace('N', number);
+            let line = format!("F = {} {} {} -O2", flag("50"), flag("80"), flag("50"));
+            assert_eq!(
+                rewritten(&line),
+                format!("F = {} {} -O2", flag("90"), flag("80"))
+            );
+        }
     }
 
     #[test]
